@@ -1,0 +1,98 @@
+package redistest
+
+import (
+	"net"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+)
+
+// mini is miniredis, whose keys expire only when it is told that time has
+// passed.
+type mini struct {
+	server *miniredis.Miniredis
+	addr   string
+	ticked time.Time // how far the server's clock has been advanced
+
+	stopClock func() // nil while stopped
+	frozen    bool
+}
+
+func startMini(t testing.TB) *Server {
+	t.Helper()
+	m := &mini{}
+	var err error
+	for range 10 { // the port may be taken
+		m.addr = net.JoinHostPort(loopback, pickPort())
+		if err = m.start(false); err == nil {
+			return newServer(t, m.addr, m)
+		}
+	}
+	t.Fatalf("starting miniredis: %v", err)
+	return nil
+}
+
+func (m *mini) start(keepData bool) error {
+	if !keepData {
+		m.server, m.ticked = miniredis.NewMiniRedis(), time.Now()
+	}
+	m.tick()
+	if err := m.server.StartAddr(m.addr); err != nil {
+		return err
+	}
+
+	var clock sync.WaitGroup
+	done := make(chan struct{})
+	clock.Go(func() {
+		for {
+			select {
+			case <-done:
+				return
+			case <-time.After(5 * time.Millisecond):
+				m.tick()
+			}
+		}
+	})
+	m.stopClock = func() {
+		close(done)
+		clock.Wait()
+	}
+	return nil
+}
+
+func (m *mini) tick() {
+	now := time.Now()
+	m.server.FastForward(now.Sub(m.ticked))
+	m.ticked = now
+}
+
+func (m *mini) stop() {
+	if m.stopClock == nil {
+		return
+	}
+	_ = m.thaw()
+	m.stopClock()
+	m.stopClock = nil
+	m.server.Close()
+}
+
+func (m *mini) save() error { return nil }
+
+// freeze takes the lock that every command needs.
+func (m *mini) freeze() error {
+	if !m.frozen {
+		m.server.Lock()
+		m.frozen = true
+	}
+	return nil
+}
+
+func (m *mini) thaw() error {
+	if m.frozen {
+		m.server.Unlock()
+		m.frozen = false
+	}
+	return nil
+}
