@@ -1,0 +1,112 @@
+// Package entry defines a stored response, the names by which it can be
+// invalidated, and its binary form.
+package entry
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/seawall/seawall/core/internal/clock"
+)
+
+// An Entry is a stored response, or a signpost to the variants of one. It is
+// never changed once it is shared.
+type Entry struct {
+	Born    clock.Time    // when the handler finished it
+	Expires clock.Time    // when it stops being fresh
+	Age     time.Duration // how old it was at birth
+	Cost    time.Duration // how long the handler took
+	Status  int           // zero in a signpost
+	Flags   Flags
+	Fields  Fields
+	Body    []byte
+	Names   []Name   // any of these invalidates it
+	Vary    []string // in a signpost: the request headers that choose a variant
+
+	// These follow from the reader's policy, so they are not encoded: a changed
+	// policy governs what an older one stored.
+	Lead   time.Duration // before Expires, a refresh is due
+	Stale  time.Duration // after Expires, it is served while it refreshes
+	Backup time.Duration // after Expires, it is served if the origin fails
+}
+
+// Flags are an entry's yes-or-no properties. Their values are part of the stored format.
+type Flags uint8
+
+// The flags.
+const (
+	Public    Flags = 1 << iota // it may answer requests with credentials
+	Unwritten                   // the framework renders it; Body is its adapter's note
+	MadeETag                    // its ETag is ours, and unknown to the handler
+	Pinned                      // it was stored for a pinned URL
+	Expired                     // a soft invalidation ended its freshness
+)
+
+// Is reports whether e has the flag.
+func (e *Entry) Is(f Flags) bool { return e.Flags&f != 0 }
+
+// Signpost reports whether e only says how to find its variants.
+func (e *Entry) Signpost() bool { return e.Status == 0 }
+
+// Due returns when e should be refreshed.
+func (e *Entry) Due() clock.Time { return e.Expires.Add(-e.Lead) }
+
+// AgeAt returns e's age at now.
+func (e *Entry) AgeAt(now clock.Time) time.Duration { return e.Age + max(now.Sub(e.Born), 0) }
+
+// Expiries are the soft invalidations of one name, oldest first.
+type Expiries []Expiry
+
+// An Expiry is one soft invalidation.
+type Expiry struct {
+	Seq int64 // its place in some order of events
+	At  clock.Time
+}
+
+// With returns x and one more. To stay short it merges the oldest two, under
+// the earlier time: a copy may then be stale for less long, never for longer.
+func (x Expiries) With(next Expiry) Expiries {
+	x = append(slices.Clone(x), next)
+	if len(x) > 4 {
+		x[1].At = x[0].At
+		x = x[1:]
+	}
+	return x
+}
+
+// Apply returns e, which dates from seq, as the first expiry after that leaves it.
+func (x Expiries) Apply(e *Entry, seq int64) *Entry {
+	for _, expiry := range x {
+		if expiry.Seq > seq {
+			expired := *e
+			expired.Expires = min(e.Expires, max(expiry.At, e.Born))
+			expired.Flags |= Expired
+			return &expired
+		}
+	}
+	return e
+}
+
+// A Name stands for something that can be invalidated: a path, a URL or a tag.
+// Names are hashes. Two that collide are invalidated together, which is safe.
+type Name uint64
+
+// All is the name that every entry has.
+const All Name = 0
+
+// NameOf returns the name of text, of the given kind.
+func NameOf(kind, text string) Name {
+	sum := sha256.Sum256([]byte(kind + ":" + text))
+	return max(Name(binary.BigEndian.Uint64(sum[:])), All+1)
+}
+
+// Tags returns the names of tags.
+func Tags(tags []string) []Name {
+	names := make([]Name, len(tags))
+	for i, tag := range tags {
+		names[i] = NameOf("tag", tag)
+	}
+	return names
+}

@@ -1,0 +1,43 @@
+package fleet
+
+import (
+	"context"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/ulule/limiter/v3"
+	limiterredis "github.com/ulule/limiter/v3/drivers/store/redis"
+)
+
+// Count adds n to a fleet-wide counter that restarts every rate.Period.
+func (f *Fleet) Count(a *Allowance, name string, n int64, rate limiter.Rate) (limiter.Context, error) {
+	return f.counters.Increment(context.WithValue(f.ctx, allowanceKey{}, a), name, n, rate)
+}
+
+type allowanceKey struct{}
+
+func newCounters(f *Fleet) limiter.Store {
+	// It can only fail in ScriptLoad, which doesn't.
+	store, _ := limiterredis.NewStoreWithOptions(counterClient{f.Client, f}, limiter.StoreOptions{Prefix: f.prefix + "c"})
+	return store
+}
+
+// counterClient sends the limiter's scripts through the pipes, so that they
+// have deadlines, and whole, so that the store can be built while Redis is away.
+type counterClient struct {
+	limiterredis.Client
+	fleet *Fleet
+}
+
+func (counterClient) ScriptLoad(_ context.Context, script string) *redis.StringCmd {
+	return redis.NewStringResult(script, nil)
+}
+
+func (c counterClient) EvalSha(ctx context.Context, script string, keys []string, args ...any) *redis.Cmd {
+	var cmd *redis.Cmd
+	if err := c.fleet.ask(ctx.Value(allowanceKey{}).(*Allowance), keys[0], func(p redis.Pipeliner) {
+		cmd = p.Eval(ctx, script, keys, args...)
+	}); err != nil {
+		return redis.NewCmdResult(nil, err)
+	}
+	return cmd
+}

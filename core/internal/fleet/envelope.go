@@ -1,0 +1,108 @@
+package fleet
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"strings"
+
+	"github.com/seawall/seawall/core/internal/entry"
+)
+
+// A value in Redis is an envelope, big-endian:
+//
+//	"sw" version class charge(4) keep(8) born(8) expires(8) epoch(8) seq(8)   the header
+//	count(2) (name(8) token(8))...
+//	entry
+//	checksum(4)   CRC-32C of the Redis key and all of the above
+const (
+	magic      = "sw\x01"
+	headerSize = 48
+)
+
+type header struct {
+	class         byte
+	charge        int64 // bytes booked in the ledger
+	keep          int64 // the fleet's second in which Redis drops it
+	born, expires int64 // the fleet's microseconds
+	epoch, seq    int64 // none of its names was invalidated between its fill's start and here
+}
+
+type envelope struct {
+	header
+	entry  *entry.Entry
+	tokens []uint64 // for each of the entry's names
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(key string, b []byte) uint32 {
+	return crc32.Update(crc32.Checksum([]byte(key), castagnoli), castagnoli, b)
+}
+
+func (v *envelope) encode(key string) []byte {
+	be := binary.BigEndian
+	b := make([]byte, 0, v.charge+headerSize)
+	b = be.AppendUint32(append(append(b, magic...), v.class), uint32(v.charge))
+	for _, n := range [...]int64{v.keep, v.born, v.expires, v.epoch, v.seq} {
+		b = be.AppendUint64(b, uint64(n))
+	}
+	b = be.AppendUint16(b, uint16(len(v.tokens)))
+	for i, token := range v.tokens {
+		b = be.AppendUint64(be.AppendUint64(b, uint64(v.entry.Names[i])), token)
+	}
+	b = v.entry.Append(b)
+	return be.AppendUint32(b, checksum(key, b))
+}
+
+func decodeHeader(b []byte) (h header, ok bool) {
+	if len(b) < headerSize || string(b[:len(magic)]) != magic || b[3] != pageClass && b[3] != missingClass {
+		return h, false
+	}
+	h.class, h.charge = b[3], int64(binary.BigEndian.Uint32(b[4:]))
+	for i, n := range [...]*int64{&h.keep, &h.born, &h.expires, &h.epoch, &h.seq} {
+		*n = int64(binary.BigEndian.Uint64(b[8+8*i:]))
+	}
+	return h, true
+}
+
+// decodeEnvelope reports false for a value that is damaged, foreign or of another version.
+func decodeEnvelope(key string, b []byte) (v envelope, ok bool) {
+	be, end := binary.BigEndian, len(b)-4
+	if v.header, ok = decodeHeader(b); !ok || end < headerSize+2 || be.Uint32(b[end:]) != checksum(key, b[:end]) {
+		return v, false
+	}
+	count, pairs := int(be.Uint16(b[headerSize:])), b[headerSize+2:end]
+	if len(pairs) < 16*count {
+		return v, false
+	}
+	var err error
+	if v.entry, err = entry.Decode(pairs[16*count:]); err != nil {
+		return v, false
+	}
+	v.entry.Names, v.tokens = make([]entry.Name, count), make([]uint64, count)
+	for i := range count {
+		v.entry.Names[i], v.tokens[i] = entry.Name(be.Uint64(pairs[16*i:])), be.Uint64(pairs[16*i+8:])
+	}
+	return v, true
+}
+
+// A token vouches for the entries with one name. An entry is valid only while
+// each token it was stored with exists, so losing a key never revives one.
+// In Redis it is text, which the scripts edit:
+//
+//	version epoch id stamp
+type token struct {
+	id uint64
+	stamp
+}
+
+func (v *view) decodeToken(text string) (t token, ok bool) {
+	text, known := strings.CutPrefix(text, "1 ")
+	_, text, _ = strings.Cut(text, " ") // only the scripts need the epoch
+	id, text, err := cutInt(text)
+	if !known || err != nil {
+		return t, false
+	}
+	s, err := v.decodeStamp(text)
+	return token{uint64(id), s}, err == nil
+}

@@ -1,0 +1,28 @@
+-- Signs an instance in, adds its counts to the fleet's, and agrees on the share.
+local state, members, scratch = KEYS[1], KEYS[2], KEYS[3]
+local id, life = ARGV[1], ARGV[2]
+local share, version, changed = ARGV[3], tonumber(ARGV[4]), ARGV[5] == '1'
+
+redis.call('DEL', scratch) -- a script that starts with a delete may write to a full Redis
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+if type(redis.pcall('HLEN', state)) ~= 'number' or type(redis.pcall('ZCARD', members)) ~= 'number' then
+  redis.call('DEL', state, members)
+end
+
+redis.call('ZADD', members, now, id)
+redis.call('ZREMRANGEBYSCORE', members, 0, now - 3000)
+redis.call('PEXPIRE', members, 3000)
+
+-- An instance that knows a later version restores it: Redis has lost the setting.
+local stored = tonumber(redis.call('HGET', state, 'version') or '0')
+if changed then
+  version = math.max(now, version + 1, stored + 1)
+end
+if version > stored then
+  redis.call('HSET', state, 'share', share, 'version', string.format('%.0f', version))
+end
+local setting = redis.call('HMGET', state, 'share', 'version')
+local hits, lookups = redis.call('HINCRBY', state, 'hits', ARGV[6]), redis.call('HINCRBY', state, 'lookups', ARGV[7])
+redis.call('PEXPIRE', state, life)
+return {redis.call('ZCARD', members), tonumber(setting[1] or share), tonumber(setting[2] or '0'), hits, lookups}

@@ -1,0 +1,156 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	pipeWorkers    = 4
+	maxPipeWorkers = 32 // counting those stuck on a frozen server
+	maxQueuedOps   = 1 << 14
+	maxBatchOps    = 128
+)
+
+// pipes carries every command to Redis. A go-redis call may ignore its
+// context, so callers never make one: they queue commands for a few workers,
+// and wait no longer than they like. Commands that are queued together share a
+// pipeline, so a burst costs few round trips and few of the app's connections.
+type pipes struct {
+	ops     chan *op
+	workers atomic.Int32
+}
+
+// An op is some commands. Its caller may read them only after a nil error from do.
+type op struct {
+	queue     func(redis.Pipeliner)
+	abandoned atomic.Bool
+	end       int // of its commands in the pipeline
+	done      chan error
+}
+
+// do runs the commands that queue adds. A command that times out may still
+// land later, and go-redis may send one twice, so all must be safe for that.
+func (f *Fleet) do(timeout time.Duration, queue func(redis.Pipeliner)) error {
+	o := &op{queue: queue, done: make(chan error, 1)}
+	select {
+	case f.pipes.ops <- o:
+	default:
+		return ErrAway
+	}
+	timer := time.NewTimer(timeout)
+	defer timer.Stop()
+	select {
+	case err := <-o.done:
+		return err
+	case <-timer.C:
+	case <-f.ctx.Done():
+	}
+	o.abandoned.Store(true)
+	if len(o.done) > 0 { // this goroutine was the slow one
+		return <-o.done
+	}
+	return ErrAway
+}
+
+func (f *Fleet) addWorker() bool {
+	if f.pipes.workers.Add(1) > maxPipeWorkers || f.ctx.Err() != nil {
+		f.pipes.workers.Add(-1)
+		return false
+	}
+	f.running.Go(func() {
+		defer f.pipes.workers.Add(-1)
+		f.work()
+	})
+	return true
+}
+
+// work runs pipelines until one takes so long that another worker takes its place.
+func (f *Fleet) work() {
+	batch := make([]*op, 0, maxBatchOps)
+	for {
+		ctx, cancel := context.WithCancel(f.ctx)
+		replaced := make(chan bool, 1)
+		overdue := time.AfterFunc(longest, func() { cancel(); replaced <- f.addWorker() })
+		for inTime := true; inTime; inTime = overdue.Stop() {
+			if batch = f.gather(batch[:0]); len(batch) == 0 {
+				overdue.Stop()
+				cancel()
+				return
+			}
+			overdue.Reset(patience)
+			f.exec(ctx, batch)
+			clear(batch)
+		}
+		if <-replaced {
+			return
+		}
+	}
+}
+
+// gather waits for an op, and adds those queued behind it. It returns none after Close.
+func (f *Fleet) gather(batch []*op) []*op {
+	select {
+	case o := <-f.pipes.ops:
+		return more(append(batch, o), f.pipes.ops, func(batch []*op) bool { return len(batch) < maxBatchOps })
+	case <-f.ctx.Done():
+		return nil
+	}
+}
+
+// more moves what is ready in queue to batch, while there is room.
+func more[T any](batch []T, queue <-chan T, room func([]T) bool) []T {
+	for room(batch) {
+		select {
+		case next := <-queue:
+			batch = append(batch, next)
+		default:
+			return batch
+		}
+	}
+	return batch
+}
+
+func (f *Fleet) exec(ctx context.Context, batch []*op) {
+	pipe := f.Client.Pipeline()
+	for _, o := range batch {
+		if !o.abandoned.Load() {
+			o.queue(pipe)
+		}
+		o.end = pipe.Len()
+	}
+	cmds, err := pipe.Exec(ctx)
+	start := 0
+	for _, o := range batch {
+		switch {
+		case start == o.end:
+			o.done <- ErrAway
+		case fatal(err):
+			o.done <- err // a connection's error is not always set on its commands
+		default:
+			o.done <- firstFatal(cmds[start:o.end])
+		}
+		start = o.end
+	}
+}
+
+func firstFatal(cmds []redis.Cmder) error {
+	for _, cmd := range cmds {
+		if fatal(cmd.Err()) {
+			return cmd.Err()
+		}
+	}
+	return nil
+}
+
+// fatal reports whether err says that Redis is unwell, as opposed to a key
+// being absent or foreign, or Redis being full.
+func fatal(err error) bool {
+	return err != nil && !errors.Is(err, redis.Nil) &&
+		!strings.HasPrefix(err.Error(), "WRONGTYPE") && !strings.Contains(err.Error(), "OOM command not allowed")
+}

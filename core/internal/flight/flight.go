@@ -1,0 +1,65 @@
+// Package flight lets concurrent requests for one key wait for one of them.
+//
+// It differs from singleflight in that the work stays on its leader's
+// goroutine, waiters may leave, and a flight can land before its leader is done.
+package flight
+
+import "sync"
+
+// A Group holds the flights in the air. The zero value is ready to use.
+type Group[K comparable, R any] struct {
+	mu      sync.Mutex
+	flights map[K]*Flight[K, R]
+}
+
+// A Flight is one attempt to produce a key's result.
+type Flight[K comparable, R any] struct {
+	// Result may be read once Done is closed.
+	Result R
+	Done   chan struct{}
+
+	group *Group[K, R]
+	key   K
+	retry *Flight[K, R]
+}
+
+// Join returns key's flight, and whether the caller leads it. A leader must call Land.
+func (g *Group[K, R]) Join(key K) (f *Flight[K, R], leads bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.join(key)
+}
+
+func (g *Group[K, R]) join(key K) (*Flight[K, R], bool) {
+	if f := g.flights[key]; f != nil {
+		return f, false
+	}
+	if g.flights == nil {
+		g.flights = map[K]*Flight[K, R]{}
+	}
+	f := &Flight[K, R]{Done: make(chan struct{}), group: g, key: key}
+	g.flights[key] = f
+	return f, true
+}
+
+// Retry is Join for the waiters of a flight that has landed. They all get the
+// same next flight, however late they wake, so there is exactly one retry.
+func (f *Flight[K, R]) Retry() (next *Flight[K, R], leads bool) {
+	f.group.mu.Lock()
+	defer f.group.mu.Unlock()
+	if f.retry == nil {
+		f.retry, leads = f.group.join(f.key)
+	}
+	return f.retry, leads
+}
+
+// Land gives the waiters their result. Only the first call counts.
+func (f *Flight[K, R]) Land(result R) {
+	f.group.mu.Lock()
+	defer f.group.mu.Unlock()
+	if f.group.flights[f.key] == f {
+		delete(f.group.flights, f.key)
+		f.Result = result
+		close(f.Done)
+	}
+}

@@ -1,0 +1,86 @@
+package gate
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// pace spreads a rate over windows of about 50 ms. A fixed window can pass
+// twice its limit at a boundary, so a short one keeps every second near the rate.
+type pace struct {
+	quota   *Quota
+	rate    int
+	waiting atomic.Int64
+	refused atomic.Pointer[time.Time] // when the window was last found full
+
+	// One caller at a time asks, for itself and those behind it.
+	turn    *semaphore.Weighted
+	credit  int64
+	granted time.Time
+}
+
+func newPace(rate int) *pace {
+	p := &pace{quota: NewQuota(), rate: rate, turn: semaphore.NewWeighted(1)}
+	p.refused.Store(&time.Time{})
+	return p
+}
+
+// window returns the limit and length of a window, for one of n equal shares of the rate.
+func (p *pace) window(n int) (limit int64, period time.Duration) {
+	limit = int64((p.rate + 20*n - 1) / (20 * n))
+	return limit, time.Duration(limit) * time.Duration(n) * time.Second / time.Duration(p.rate)
+}
+
+// pause is how long a full window is left alone.
+const pause = 2 * time.Millisecond
+
+// wait takes a call from the rate, first come first served.
+func (p *pace) wait(ctx context.Context, shared Shared) bool {
+	p.waiting.Add(1)
+	defer p.waiting.Add(-1)
+	if p.turn.Acquire(ctx, 1) != nil {
+		return false
+	}
+	defer p.turn.Release(1)
+	for !p.take(shared) {
+		if !sleep(ctx, pause) {
+			return false
+		}
+	}
+	return true
+}
+
+// try takes a call from the rate if it has room. It asks less often than wait,
+// so that waiting clients on other instances get a new window first.
+func (p *pace) try(ctx context.Context, shared Shared) bool {
+	if time.Since(*p.refused.Load()) < 2*pause {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*pause)
+	defer cancel()
+	if p.turn.Acquire(ctx, 1) != nil {
+		return false
+	}
+	defer p.turn.Release(1)
+	return p.take(shared)
+}
+
+func (p *pace) take(shared Shared) bool {
+	limit, period := p.window(1)
+	if p.credit == 0 || time.Since(p.granted) > period {
+		local := Window{}
+		local.Limit, local.Period = p.window(shared.Instances())
+		p.credit, _ = p.quota.Take(shared, "rate", max(p.waiting.Load(), 1), Window{limit, period}, local)
+		p.granted = time.Now()
+	}
+	if p.credit == 0 {
+		now := p.granted
+		p.refused.Store(&now)
+		return false
+	}
+	p.credit--
+	return true
+}

@@ -1,0 +1,226 @@
+// Package key turns a request into its cache key and its names.
+//
+// A key is exact, not a hash. Every part carries its length, so two requests
+// that differ in any keyed part have different keys:
+//
+//	route scheme host path query handler's-path handler's-query scope   the resource
+//	(name value)...                                                     keyed headers
+//	"" "" (name value)...                                               in a variant: what Vary names
+package key
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"iter"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/seawall/seawall/core/internal/rfc"
+	"github.com/seawall/seawall/core/internal/why"
+)
+
+// MaxSize is the most bytes in a key.
+const MaxSize = 16 << 10
+
+// Rules say what a route's keys are made of.
+type Rules struct {
+	Public        bool
+	IgnoreHost    bool
+	IgnoreHeaders Patterns // canonical
+	IgnoreQuery   Patterns
+}
+
+// Patterns are names, each of which may end in * to match any rest.
+type Patterns []string
+
+// Match reports whether name matches one of the patterns.
+func (p Patterns) Match(name string) bool {
+	for _, pattern := range p {
+		if prefix, open := strings.CutSuffix(pattern, "*"); name == pattern || open && strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// A Route starts every key of one route under one set of rules.
+type Route [12]byte
+
+// Route returns the start of the keys for a policy's name and mode, and the matched pattern.
+func (k *Rules) Route(name, pattern string, logical bool) Route {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %t %t %t %q %q", name, pattern, logical, k.Public, k.IgnoreHost,
+		slices.Sorted(slices.Values(k.IgnoreHeaders)), slices.Sorted(slices.Values(k.IgnoreQuery))))
+	return Route(sum[:])
+}
+
+// Traits are what else Append learns from a request's header.
+type Traits uint8
+
+// The traits.
+const (
+	SignedIn    Traits = 1 << iota // it has credentials
+	Conditional                    // it has If-None-Match or If-Modified-Since
+	Ranged                         // it has Range
+	Wishful                        // it has Cache-Control or Pragma
+)
+
+// Append appends r's key to b, or says why r has none. Outer is the response
+// header as outer middleware has left it. It allocates only to grow b.
+func (k *Rules) Append(b []byte, route *Route, r *http.Request, scope string, outer http.Header) ([]byte, Traits, why.Reason) {
+	path, query := Target(r)
+	if len(path)+len(query)+len(r.URL.Path)+len(r.Host)+len(scope) > MaxSize || len(r.URL.RawQuery) > MaxSize {
+		return b, 0, why.RequestSize
+	}
+	var traits Traits
+	b = append(b, route[:]...)
+	switch {
+	case r.TLS == nil:
+		b = append(b, plain)
+	case len(r.TLS.PeerCertificates) > 0:
+		traits |= SignedIn
+		fallthrough
+	default:
+		b = append(b, secure)
+	}
+	if k.IgnoreHost {
+		b = append(b, 0)
+	} else {
+		b = appendPart(b, r.Host)
+	}
+	b = k.appendQuery(appendPart(b, path), query)
+	b = k.appendRewrites(b, r, path, query)
+	b = appendPart(b, scope)
+
+	if len(r.Header) > 0 {
+		more, reason := Traits(0), why.None
+		if b, more, reason = k.appendHeaders(b, r.Header, outer); reason != why.None {
+			return b, 0, reason
+		}
+		traits |= more
+	}
+	if len(outer) > 0 {
+		for name := range rfc.Members(outer["Vary"]) {
+			// Outer middleware compresses after the cache, so its choice is not stored.
+			if name = http.CanonicalHeaderKey(name); name != "Accept-Encoding" {
+				b = appendSelector(b, name, r.Header[name])
+			}
+		}
+	}
+	if len(b) > MaxSize {
+		return b, 0, why.RequestSize
+	}
+	return b, traits, why.None
+}
+
+const plain, secure = 'h', 's'
+
+// appendRewrites adds the URL that the handler sees, where outer middleware
+// has made it differ from the client's.
+func (k *Rules) appendRewrites(b []byte, r *http.Request, path, query string) []byte {
+	if r.URL.Path == path && r.URL.RawPath == "" {
+		b = append(b, 0)
+	} else {
+		start := len(b)
+		b = closePart(appendPart(appendPart(append(b, 0, 0, 0), r.URL.Path), r.URL.RawPath), start)
+	}
+	if r.URL.RawQuery == query {
+		return append(b, 0)
+	}
+	start := len(b)
+	return closePart(k.appendQuery(append(b, 0, 0, 0), r.URL.RawQuery), start)
+}
+
+// AppendVariant extends a key to that of the variant which h selects by the
+// given headers. The result may exceed MaxSize, though not by much.
+func AppendVariant(b []byte, vary []string, h http.Header) []byte {
+	b = append(b, 0, 0)
+	for _, name := range vary {
+		b = appendSelector(b, name, h[name])
+	}
+	return b
+}
+
+func appendPart(b []byte, s string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
+}
+
+// closePart writes the length of a part into the three bytes left for it at
+// start, as a padded varint.
+func closePart(b []byte, start int) []byte {
+	n := len(b) - start - 3
+	b[start], b[start+1], b[start+2] = byte(n)|0x80, byte(n>>7)|0x80, byte(n>>14)
+	return b
+}
+
+// A Key is what Append and AppendVariant wrote.
+type Key string
+
+// resource is the first part of a key.
+type resource struct {
+	secure                   bool
+	host, path, query, scope string
+	rest                     string
+}
+
+func (k Key) resource() (r resource) {
+	r.secure = k[len(Route{})] == secure
+	r.rest = string(k[len(Route{})+1:])
+	var rewritten string
+	for _, part := range [...]*string{&r.host, &r.path, &r.query, &rewritten, &rewritten, &r.scope} {
+		*part, r.rest = cutPart(r.rest)
+	}
+	return r
+}
+
+func cutPart(s string) (part, rest string) {
+	n, width := binary.Uvarint([]byte(s[:min(len(s), 3)]))
+	return s[width : width+int(n)], s[width+int(n):]
+}
+
+// Resource returns the part of k that all variants of its URL and scope share.
+func (k Key) Resource() Key { return k[:len(k)-len(k.resource().rest)] }
+
+// Has reports whether the request header is in k.
+func (k Key) Has(header string) bool {
+	for name := range k.Headers() {
+		if name == header && name != "Forwarded" { // which is there only in part
+			return true
+		}
+	}
+	return false
+}
+
+// Scoped reports whether k is of one user or tenant.
+func (k Key) Scoped() bool { return k.resource().scope != "" }
+
+// URL returns the URL that k is for, without ignored parts.
+func (k Key) URL() string {
+	r := k.resource()
+	url := r.path
+	if r.query != "" {
+		url += "?" + r.query
+	}
+	switch {
+	case r.host == "":
+		return url
+	case r.secure:
+		return "https://" + r.host + url
+	}
+	return "http://" + r.host + url
+}
+
+// Headers yields the name of each request header in k, with an opaque form of
+// its value that is empty if the request lacked it.
+func (k Key) Headers() iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for rest := k.resource().rest; rest != ""; {
+			var name, value string
+			name, rest = cutPart(rest)
+			if value, rest = cutPart(rest); name != "" && !yield(name, value) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,48 @@
+// Package link gives the optional packages under core what they need of a
+// cache, without adding it to the public surface.
+package link
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+)
+
+// A Hub is the inside of one cache.
+type Hub interface {
+	Logger() *slog.Logger
+	// Go runs work until its context ends, which Close causes and then waits
+	// for. After Close it does nothing, and reports false.
+	Go(work func(ctx context.Context)) bool
+
+	// Subscribe has s follow a fleet-wide set. It reports false if topic is taken.
+	Subscribe(topic uint64, s Subscriber) bool
+	// Announce tells every instance's subscriber, this one's too, of new
+	// members. After an error they are delivered later. Without Redis it does nothing.
+	Announce(ctx context.Context, topic uint64, members []uint64) error
+	// CatchUp reports whether the subscribers here now have every member whose
+	// Announce had returned nil. It spends r's share of time with Redis.
+	CatchUp(r *http.Request) bool
+
+	// Watch has answered called with the status that r ends with, if that comes
+	// from the origin or the cache. It reports false unless r is in Policy.Exists.
+	Watch(r *http.Request, answered func(status int)) bool
+}
+
+// A Subscriber's methods must not block.
+type Subscriber interface {
+	Joined(member uint64)
+	// Lost says that some members may never be told.
+	Lost()
+}
+
+// A Handle, embedded in a cache, lets Of reach its Hub.
+type Handle struct{ hub Hub }
+
+// To returns a Handle to hub.
+func To(hub Hub) Handle { return Handle{hub} }
+
+func (h Handle) linked() Hub { return h.hub }
+
+// Of returns the Hub of a *core.Cache.
+func Of(cache interface{ linked() Hub }) Hub { return cache.linked() }

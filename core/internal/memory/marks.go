@@ -1,0 +1,159 @@
+package memory
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/seawall/seawall/core/internal/clock"
+	"github.com/seawall/seawall/core/internal/entry"
+)
+
+// A Tick counts the invalidations that this process has applied.
+type Tick uint64
+
+// maxRecent is how many invalidated names, at least, are remembered. A fill
+// that outlasts more of them is not stored.
+const maxRecent = 1 << 15
+
+// marks records invalidations in two ways, neither of which visits an entry.
+//
+// Stored entries point to a cell for each of their names, and an invalidation
+// stamps the cell. Entries on their way in have no cells yet, and may not even
+// know their tags, so they are checked against the recently invalidated names.
+type marks struct {
+	tick atomic.Uint64
+	all  cell
+
+	mu            sync.Mutex
+	cells         map[entry.Name]*cell
+	recent, older map[entry.Name]Tick
+	olderEnd      Tick // the last tick in older
+	floor         Tick // what happened up to here is forgotten, or touched everything
+}
+
+// A cell lives as long as an entry has its name.
+type cell struct {
+	hard       atomic.Uint64 // the tick of the last invalidation
+	soft       atomic.Pointer[entry.Expiries]
+	name       entry.Name
+	references int // guarded by marks.mu
+}
+
+// Tick returns the current tick. Take it before reading the origin or Redis.
+func (m *marks) Tick() Tick { return Tick(m.tick.Load()) }
+
+// Invalidate removes the entries with the name or, if soft, ends their
+// freshness at the given time.
+func (m *marks) Invalidate(name entry.Name, soft bool, at clock.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	tick := m.Tick() + 1
+	c := m.cells[name]
+	if name == entry.All {
+		c, m.floor = &m.all, tick
+	}
+	switch {
+	case c == nil:
+	case soft:
+		expiries := c.expiries().With(entry.Expiry{Seq: int64(tick), At: at})
+		c.soft.Store(&expiries)
+	default:
+		c.hard.Store(uint64(tick))
+	}
+	if len(m.recent) >= maxRecent {
+		m.floor = max(m.floor, m.olderEnd)
+		m.older, m.olderEnd, m.recent = m.recent, tick-1, map[entry.Name]Tick{}
+	}
+	m.recent[name] = tick
+	m.tick.Store(uint64(tick)) // last: whoever sees the tick sees its stamps
+}
+
+// Fence keeps out all that is on its way in, and leaves stored entries alone.
+func (m *marks) Fence() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.floor = Tick(m.tick.Add(1))
+}
+
+// Touched reports whether any of the names may have been invalidated after since.
+func (m *marks) Touched(names []entry.Name, since Tick) bool {
+	if m.Tick() == since {
+		return false
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.touched(names, since)
+}
+
+func (m *marks) touched(names []entry.Name, since Tick) bool {
+	for _, name := range names {
+		if m.recent[name] > since || m.older[name] > since {
+			return true
+		}
+	}
+	return m.floor > since
+}
+
+// current returns an item's entry as invalidations have left it, or nil.
+func (m *marks) current(it *item) *entry.Entry {
+	if m.Tick() == it.tick {
+		return it.entry
+	}
+	e := m.all.apply(it.entry, it.tick)
+	for _, c := range it.cells {
+		e = c.apply(e, it.tick)
+	}
+	return e
+}
+
+func (c *cell) apply(e *entry.Entry, put Tick) *entry.Entry {
+	if e == nil || Tick(c.hard.Load()) > put {
+		return nil
+	}
+	return c.expiries().Apply(e, int64(put))
+}
+
+func (c *cell) expiries() entry.Expiries {
+	if soft := c.soft.Load(); soft != nil {
+		return *soft
+	}
+	return nil
+}
+
+// acquire checks names and takes their cells in one step, so that an
+// invalidation either fails the check or stamps a cell.
+func (m *marks) acquire(names []entry.Name, since Tick) ([]*cell, Tick, bool) {
+	cells := make([]*cell, len(names))
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.touched(names, since) {
+		return nil, 0, false
+	}
+	for i, name := range names {
+		if cells[i] = m.cells[name]; cells[i] == nil {
+			cells[i] = &cell{name: name}
+			m.cells[name] = cells[i]
+		}
+		cells[i].references++
+	}
+	return cells, m.Tick(), true
+}
+
+func (m *marks) release(cells []*cell) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, c := range cells {
+		if c.references--; c.references == 0 {
+			delete(m.cells, c.name)
+		}
+	}
+}
+
+func (m *marks) references(name entry.Name) int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if c := m.cells[name]; c != nil {
+		return c.references
+	}
+	return 0
+}

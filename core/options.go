@@ -1,0 +1,128 @@
+package core
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"net/http"
+	"reflect"
+	"runtime/debug"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/seawall/seawall/core/internal/clock"
+)
+
+// Options configure a Cache. The zero value is a cache in this process alone.
+type Options struct {
+	// Redis shares entries, locks and invalidations among instances: a
+	// standalone, Sentinel or Cluster client, which the caller owns and closes.
+	// Default: none.
+	Redis redis.UniversalClient
+
+	// Namespace separates apps on one Redis. Default: the main module's path.
+	Namespace string
+
+	// MaxMemory is the most bytes of entries in memory. Default: 256 MiB.
+	// Negative: memory keeps none.
+	MaxMemory int64
+
+	// MaxRedis is about the most bytes kept in Redis. Default: half of its
+	// maxmemory, or 4 GiB if it has none. Negative: no limit.
+	MaxRedis int64
+
+	// MaxBody is the largest body stored; larger ones pass through. Default:
+	// 4 MiB. At most, and if negative: 256 MiB.
+	MaxBody int64
+
+	// LocalTTL is, with Redis, the longest that memory keeps a copy. It bounds
+	// how long an instance that is cut off can miss an invalidation. Default: 1 min.
+	// Negative: memory keeps none.
+	LocalTTL time.Duration
+
+	// Origin limits the load that reaches handlers.
+	Origin Origin
+
+	// Logger gets changes of state, never a line per request. Default: slog.Default().
+	Logger *slog.Logger
+}
+
+// Origin limits the calls that reach handlers. A fill is a call whose response
+// the cache hopes to store.
+type Origin struct {
+	// MaxConcurrent is the most fills at once on this instance. A hundred
+	// times as many may wait. Default: 100. Negative: no limit.
+	MaxConcurrent int
+
+	// MaxBypass is the most uncacheable reads at once, in a pool of their own.
+	// Default: no limit.
+	MaxBypass int
+
+	// MaxWait is how long a request waits for a slot if it has no stale copy to
+	// take instead. Default: 1 s. Negative: it doesn't wait.
+	MaxWait time.Duration
+
+	// Rate is the most fills per second over the whole fleet. While Redis is
+	// away, each instance takes an equal share. Default: no limit.
+	Rate int
+
+	// FillTimeout is how long a fill keeps its slot, its lock and its waiters,
+	// and how long it may outlive its client. Default: 30 s. Negative: no limit.
+	FillTimeout time.Duration
+
+	// RefreshWorkers is the most background refreshes at once. Default: 8.
+	// Negative: a client's request refreshes in line.
+	RefreshWorkers int
+
+	// Client says who sent a request, for ClientBudget and Cache.SetShare. An
+	// empty result has no budget. Default: no budgets, and shares go by connection.
+	Client func(*http.Request) string
+
+	// ClientBudget is the most reads of the origin that one client may cause
+	// in a minute, over the whole fleet. Past it the answer is a stale copy or
+	// 429. Hits are free. It needs Client. Default: no limit.
+	ClientBudget int
+}
+
+const largestBody = 256 << 20
+
+func (o Options) validate() error {
+	_, ring := o.Redis.(*redis.Ring)
+	switch client := reflect.ValueOf(o.Redis); {
+	case client.Kind() == reflect.Pointer && client.IsNil():
+		return errors.New("seawall: Options.Redis holds a nil pointer; leave it unset to run without Redis")
+	case ring:
+		return errors.New("seawall: Options.Redis is a Ring, whose keys move between servers; use a standalone, Sentinel or Cluster client")
+	case len(o.Namespace) > 256:
+		return errors.New("seawall: Options.Namespace is longer than 256 bytes")
+	case o.MaxBody > largestBody:
+		return errors.New("seawall: Options.MaxBody is more than 256 MiB")
+	case o.Origin.ClientBudget > 0 && o.Origin.Client == nil:
+		return errors.New("seawall: Origin.ClientBudget needs Origin.Client to say who a client is")
+	}
+	return nil
+}
+
+func (o Options) withDefaults() Options {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		o.Namespace = cmp.Or(o.Namespace, info.Main.Path)
+	}
+	o.MaxMemory = cmp.Or(o.MaxMemory, 256<<20)
+	o.MaxBody = limit(o.MaxBody, 4<<20, largestBody)
+	o.LocalTTL = min(cmp.Or(o.LocalTTL, time.Minute), clock.Forever)
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	o.Origin.MaxConcurrent = cmp.Or(o.Origin.MaxConcurrent, 100)
+	o.Origin.MaxWait = cmp.Or(o.Origin.MaxWait, time.Second)
+	o.Origin.FillTimeout = limit(o.Origin.FillTimeout, 30*time.Second, clock.Forever)
+	o.Origin.RefreshWorkers = cmp.Or(o.Origin.RefreshWorkers, 8)
+	return o
+}
+
+// limit returns v, or standard for zero, or most for a limit that is off.
+func limit[T ~int64](v, standard, most T) T {
+	if v < 0 {
+		return most
+	}
+	return min(cmp.Or(v, standard), most)
+}

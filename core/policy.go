@@ -1,0 +1,145 @@
+package core
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/seawall/seawall/core/internal/clock"
+	"github.com/seawall/seawall/core/internal/key"
+	"github.com/seawall/seawall/core/internal/rfc"
+)
+
+// A Policy says how a route is cached. The zero value is a standard shared
+// cache, which stores what a response's own headers allow.
+type Policy struct {
+	// Name is part of the route's keys, and labels its figures. Routers that
+	// hide their routes from the adapter need a different one each. Default:
+	// the route's pattern.
+	Name string
+
+	// TTL is the longest that a response is fresh; its own headers can shorten
+	// that. Default: only what they allow. Negative: nothing is cached.
+	TTL time.Duration
+
+	// Jitter is the share of a lifetime, under 1, that may be cut off at random
+	// so that entries don't expire together. Default: 0.2.
+	Jitter float64
+
+	// Refresh says what clients get while an expired entry is rebuilt. Default: Mutex.
+	Refresh Refresh
+
+	// EarlyRefresh rebuilds an entry in the background when it is asked for
+	// shortly before it expires, so that a hot key is neither stale nor waited
+	// for. Default: off.
+	EarlyRefresh bool
+
+	// MaxStale is, under Logical, how long past its lifetime a copy is served
+	// while it refreshes. Default: TTL. Negative: not at all, whatever the
+	// response's stale-while-revalidate says.
+	MaxStale time.Duration
+
+	// StaleIfError is how long past its lifetime a copy is served when the
+	// origin fails or can't be asked. Default: only what the response's
+	// stale-if-error allows. Negative: not at all.
+	StaleIfError time.Duration
+
+	// NotFoundTTL is the lifetime of a 404 or 410. Default: TTL, at most 2 min.
+	NotFoundTTL time.Duration
+
+	// Public says that the answer is the same for everyone, signed in or not.
+	// The key is then the URL, Origin and what Vary names, and the handler
+	// doesn't see the client's credentials. Default: requests with credentials
+	// are not cached, and every header that could choose content is in the key.
+	Public bool
+
+	// IgnoreHeaders are request headers that don't change the answer. A name
+	// may end in *. An ignored credential is hidden from the handler.
+	IgnoreHeaders []string
+
+	// IgnoreQuery are query parameters that don't change the answer, such as utm_*.
+	IgnoreQuery []string
+
+	// IgnoreHost leaves the host out of the key, for instances called by address.
+	IgnoreHost bool
+
+	// HonorRequest obeys a request's Cache-Control, which lets any client force
+	// a call to the origin. Default: it is ignored.
+	HonorRequest bool
+
+	// Scope caches per user or tenant: its result is part of the key, and
+	// requests with credentials are cached. An empty result is not cached.
+	Scope func(*http.Request) string
+
+	// Exists is asked on a miss. If it reports false, the answer is 404 and the
+	// origin is not called. Package bloom can feed it.
+	Exists func(*http.Request) bool
+
+	// Fallback answers when the origin can't be asked and no copy may be
+	// served. Its response is never stored. Default: 503 with Retry-After.
+	Fallback http.Handler
+}
+
+// Refresh is a way to rebuild an expired entry. Either way, one request in the
+// whole fleet calls the handler.
+type Refresh int
+
+const (
+	// Mutex makes clients wait for the new response.
+	Mutex Refresh = iota
+	// Logical gives clients the old response while a background request fetches the new.
+	Logical
+)
+
+func (p *Policy) validate() error {
+	switch {
+	case !utf8.ValidString(p.Name) || len(p.Name) > 256:
+		return errors.New("Policy.Name must be UTF-8, of at most 256 bytes")
+	case !(p.Jitter < 1):
+		return fmt.Errorf("Policy.Jitter is %v; it is a share of the lifetime, and must be under 1", p.Jitter)
+	case p.Refresh != Mutex && p.Refresh != Logical:
+		return fmt.Errorf("Policy.Refresh is %d; want Mutex or Logical", p.Refresh)
+	case p.MaxStale > 0 && p.Refresh != Logical:
+		return errors.New("Policy.MaxStale needs Refresh: Logical; under Mutex, StaleIfError keeps a backup")
+	}
+	for _, name := range p.IgnoreHeaders {
+		if !rfc.IsToken(name) || !validPattern(name) {
+			return fmt.Errorf("Policy.IgnoreHeaders has %q; want a header's name, which may end in *", name)
+		}
+	}
+	for _, name := range p.IgnoreQuery {
+		if strings.ContainsAny(name, "&=") || !validPattern(name) {
+			return fmt.Errorf("Policy.IgnoreQuery has %q; want a parameter's name, which may end in *", name)
+		}
+	}
+	return nil
+}
+
+func validPattern(name string) bool {
+	return name != "" && !strings.Contains(name[:len(name)-1], "*")
+}
+
+func (p *Policy) jitter() float64 { return max(cmp.Or(p.Jitter, 0.2), 0) }
+
+func (p *Policy) keyRules() key.Rules {
+	rules := key.Rules{Public: p.Public, IgnoreHost: p.IgnoreHost, IgnoreQuery: slices.Clone(p.IgnoreQuery)}
+	for _, name := range p.IgnoreHeaders {
+		rules.IgnoreHeaders = append(rules.IgnoreHeaders, http.CanonicalHeaderKey(name))
+	}
+	return rules
+}
+
+func (p *Policy) limits() rfc.Limits {
+	return rfc.Limits{
+		TTL:          min(p.TTL, clock.Forever),
+		NotFoundTTL:  min(p.NotFoundTTL, clock.Forever),
+		Logical:      p.Refresh == Logical,
+		MaxStale:     min(p.MaxStale, clock.Forever),
+		StaleIfError: min(p.StaleIfError, clock.Forever),
+	}
+}

@@ -1,0 +1,113 @@
+// Package ginmw mounts a seawall cache on gin.
+package ginmw
+
+import (
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/seawall/seawall/core"
+)
+
+// Config is a policy with hooks that take gin's context. Each replaces the
+// policy's field of the same name.
+type Config struct {
+	Policy core.Policy
+
+	// Skip leaves a request alone. Default: none is skipped.
+	Skip     func(*gin.Context) bool
+	Scope    func(*gin.Context) string
+	Exists   func(*gin.Context) bool
+	Fallback gin.HandlerFunc
+}
+
+// New returns middleware that caches under the policy p. It panics if p is invalid.
+func New(c *core.Cache, p core.Policy) gin.HandlerFunc {
+	return NewWithConfig(c, Config{Policy: p})
+}
+
+// NewWithConfig is New with hooks.
+func NewWithConfig(cache *core.Cache, cfg Config) gin.HandlerFunc {
+	mount := cache.Mount(cfg.Policy)
+	return func(c *gin.Context) {
+		call := core.Call{Writer: c.Writer, Request: c.Request, Pattern: c.FullPath(), Skip: cfg.Skip != nil && cfg.Skip(c)}
+		call.Unmatched = call.Pattern == ""
+		if cfg.Scope != nil && !call.Skip {
+			call.Scoped, call.Scope = true, cfg.Scope(c)
+		}
+		if mount.Hit(&call) {
+			c.Abort()
+		} else {
+			serve(c, mount, &call, &cfg)
+		}
+	}
+}
+
+func serve(c *gin.Context, mount *core.Mount, call *core.Call, cfg *Config) {
+	down := core.Downstream{Next: func(w http.ResponseWriter, r *http.Request) core.Ending { return next(c, w, r) }}
+	if cfg.Exists != nil {
+		down.Exists = func(r *http.Request) bool {
+			defer func(own *http.Request) { c.Request = own }(c.Request)
+			c.Request = r
+			return cfg.Exists(c)
+		}
+	}
+	if cfg.Fallback != nil {
+		down.Fallback = http.HandlerFunc(func(http.ResponseWriter, *http.Request) { cfg.Fallback(c) })
+	}
+
+	errors := len(c.Errors)
+	result := mount.Serve(call, down)
+	if !result.Own {
+		c.Errors = c.Errors[:min(errors, len(c.Errors))]
+		c.Abort()
+	}
+	end := result.Ending
+	if end.Status != 0 {
+		c.Writer.WriteHeader(end.Status)
+		if len(end.Note) > 0 {
+			c.Writer.WriteHeaderNow()
+		}
+	}
+	if end.Erred {
+		c.Writer = &watcher{c.Writer, result}
+	} else {
+		result.Rendered(end.Status)
+	}
+}
+
+// next runs the rest of the chain on w and r.
+func next(c *gin.Context, w http.ResponseWriter, r *http.Request) core.Ending {
+	outer, request := c.Writer, c.Request
+	c.Request = r
+	defer func() {
+		if c.Request == r {
+			c.Request = request
+		}
+	}()
+	if w == http.ResponseWriter(outer) {
+		c.Next()
+		return core.Ending{}
+	}
+
+	inner := &writer{ResponseWriter: outer, to: w, ctx: r.Context(), status: outer.Status(), size: -1}
+	c.Writer = inner
+	defer func() { c.Writer = outer }() // or recovery would write its 500 to nobody
+	c.Set(core.ContextKey, r.Context())
+	route, errors, keys := c.FullPath(), len(c.Errors), len(c.Keys)
+	c.Next()
+
+	erred := len(c.Errors) > errors
+	switch {
+	case c.FullPath() != route || !inner.started && outer.Written(): // HandleContext went round the cache
+		return core.Ending{Status: outer.Status(), Unrepeatable: true}
+	case inner.started:
+		return core.Ending{Unrepeatable: erred}
+	case inner.Written():
+		return core.Ending{Status: inner.status, Note: []byte("now"), Unrepeatable: erred}
+	case erred && inner.status == http.StatusOK:
+		return core.Ending{Erred: true, Unrepeatable: true}
+	}
+	// Outer middleware may yet build the response from what the handler left in c.
+	return core.Ending{Status: inner.status, Erred: erred, Unrepeatable: erred || len(c.Keys) > keys}
+}
