@@ -33,6 +33,8 @@ func (f *fill) conclude(end Ending) Result {
 		}
 		f.rec.Settle(status)
 		f.assess()
+		// A handler that described an empty body has left nothing to render.
+		unwritten = end.Erred || end.Unrepeatable || f.delegated || !slices.ContainsFunc(f.rec.Fields, describesBody)
 	}
 	if f.confirmed() {
 		f.renew()
@@ -59,6 +61,10 @@ func (f *fill) conclude(end Ending) Result {
 	}
 	f.tally(f.rec.Status)
 	return Result{Own: true}
+}
+
+func describesBody(f entry.Field) bool {
+	return f.Name == "Content-Length" || f.Name == "Etag" || f.Name == "Last-Modified"
 }
 
 // send writes the header of the handler's own response, once.

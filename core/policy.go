@@ -104,6 +104,8 @@ func (p *Policy) validate() error {
 		return fmt.Errorf("Policy.Jitter is %v; it is a share of the lifetime, and must be under 1", p.Jitter)
 	case p.Refresh != Mutex && p.Refresh != Logical:
 		return fmt.Errorf("Policy.Refresh is %d; want Mutex or Logical", p.Refresh)
+	case p.Public && p.Scope != nil:
+		return errors.New("Policy.Public hides credentials and Policy.Scope lets them through; set one")
 	case p.MaxStale > 0 && p.Refresh != Logical:
 		return errors.New("Policy.MaxStale needs Refresh: Logical; under Mutex, StaleIfError keeps a backup")
 	}

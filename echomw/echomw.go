@@ -29,6 +29,9 @@ func New(c *core.Cache, p core.Policy) echo.MiddlewareFunc {
 
 // NewWithConfig is New with hooks.
 func NewWithConfig(cache *core.Cache, cfg Config) echo.MiddlewareFunc {
+	if cfg.Scope != nil {
+		cfg.Policy.Scope = func(*http.Request) string { return "" } // each call brings its own
+	}
 	mount := cache.Mount(cfg.Policy)
 	return func(handler echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {

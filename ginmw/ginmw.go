@@ -28,6 +28,9 @@ func New(c *core.Cache, p core.Policy) gin.HandlerFunc {
 
 // NewWithConfig is New with hooks.
 func NewWithConfig(cache *core.Cache, cfg Config) gin.HandlerFunc {
+	if cfg.Scope != nil {
+		cfg.Policy.Scope = func(*http.Request) string { return "" } // each call brings its own
+	}
 	mount := cache.Mount(cfg.Policy)
 	return func(c *gin.Context) {
 		call := core.Call{Writer: c.Writer, Request: c.Request, Pattern: c.FullPath(), Skip: cfg.Skip != nil && cfg.Skip(c)}
