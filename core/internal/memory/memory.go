@@ -78,7 +78,7 @@ func (m *Memory) newShelf(size int64) *shelf {
 
 // weight estimates the heap that an item holds, bookkeeping included.
 func (it *item) weight() uint32 {
-	const perItem, perField, perName = 420, 72, 96
+	const perItem, perField, perName = 380, 88, 80
 	e := it.entry
 	text := len(it.key) + e.Fields.Size()
 	return uint32(perItem + text + text/8 + cap(e.Body) + perField*(len(e.Fields)+len(e.Vary)) + perName*len(it.cells))

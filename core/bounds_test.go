@@ -1,0 +1,88 @@
+package core_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/seawall/seawall/core"
+)
+
+func liveHeap() int64 {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	return int64(m.HeapAlloc)
+}
+
+func TestHeapStaysNearMaxMemory(t *testing.T) {
+	const limit = 32 << 20
+	for _, c := range []struct{ size, headers, requests int }{
+		{100, 0, 100_000}, {100, 12, 50_000}, {1025, 0, 50_000}, {33 << 10, 0, 3000}, {1 << 20, 0, 100},
+	} {
+		t.Run(fmt.Sprintf("%d bytes, %d headers", c.size, c.headers), func(t *testing.T) {
+			cache, page := quietCache(t, core.Options{MaxMemory: limit}), bare(c.size)
+			h := routerOf("nethttp", cache, publicHour, func(w http.ResponseWriter, r *http.Request) {
+				for i := range c.headers {
+					w.Header().Set("X-Field-"+strconv.Itoa(i), r.PathValue("id")+", and some more text")
+				}
+				page(w, r)
+			})
+			w, before := newDiscard(), liveHeap()
+			for i := range c.requests {
+				w.get(h, httptest.NewRequest(http.MethodGet, "/products/"+strconv.Itoa(i), nil))
+			}
+			evictions, held := cache.Stats().Memory.Evictions, float64(liveHeap()-before)/limit
+			t.Logf("the heap holds %.2f of MaxMemory", held)
+			if evictions == 0 || held < 0.5 || held > 1.25 {
+				t.Errorf("after %d evictions the heap holds %.2f of MaxMemory, want a full cache within 1.25", evictions, held)
+			}
+		})
+	}
+}
+
+func TestMassStalenessRefreshesFromASmallPool(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const keys = 100_000
+		var inside, most atomic.Int64
+		cache, page := quietCache(t, core.Options{}), bare(10)
+		h := routerOf("nethttp", cache, core.Policy{TTL: time.Minute, Public: true, Refresh: core.Logical, MaxStale: time.Hour},
+			func(w http.ResponseWriter, r *http.Request) {
+				if core.IsBackground(r) {
+					n := inside.Add(1)
+					for m := most.Load(); n > m && !most.CompareAndSwap(m, n); m = most.Load() {
+					}
+					time.Sleep(time.Second)
+					inside.Add(-1)
+				}
+				page(w, r)
+			})
+		cache.Attach(h)
+		w, request := newDiscard(), productRequests(keys)
+		for i := range keys {
+			w.get(h, request(i))
+		}
+		time.Sleep(time.Minute)
+
+		before := runtime.NumGoroutine()
+		for i := range keys {
+			w.get(h, request(i))
+			w.want(t, "seawall; hit; detail=stale")
+		}
+		synctest.Wait()
+		if grown := runtime.NumGoroutine() - before; grown > 16 {
+			t.Errorf("%d more goroutines for %d stale keys", grown, keys)
+		}
+		time.Sleep(10*time.Second + time.Millisecond)
+		if done := cache.Stats().Routes[0].Origin.Background; most.Load() != 8 || done != 80 {
+			t.Errorf("%d refreshes at once and %d in ten seconds, want 8 and 80", most.Load(), done)
+		}
+	})
+}
