@@ -1,0 +1,256 @@
+package core_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/internal/redistest"
+)
+
+var fleetSeed = flag.Uint64("history-seed", 1, "seeds the history test's reads, writes and faults")
+
+// Writers raise versions and invalidate, readers on four instances check each
+// answer, and the network and Redis misbehave. The seed fixes what each of
+// them does next; the scheduler still decides how they interleave.
+func TestFleetHistoryHasNoStaleRead(t *testing.T) {
+	t.Parallel()
+	h := newFleetHistory(t)
+	reads := int64(fleetSize(30_000, 1_000_000))
+
+	var actors sync.WaitGroup
+	var streams uint64
+	repeat := func(step func(*rand.Rand)) {
+		streams++
+		rng := rand.New(rand.NewPCG(*fleetSeed, streams))
+		actors.Go(func() {
+			for h.reads.Load() < reads && !t.Failed() {
+				step(rng)
+			}
+		})
+	}
+	for _, m := range h.members {
+		repeat(func(rng *rand.Rand) { h.write(rng, m) })
+		for range 3 {
+			repeat(func(rng *rand.Rand) { h.read(rng, m) })
+		}
+	}
+	repeat(h.misbehave)
+	repeat(func(*rand.Rand) { h.tick() })
+	actors.Wait()
+
+	t.Logf("seed %d: %d reads (%d from memory, %d from Redis), %d invalidations, %d faults",
+		*fleetSeed, h.reads.Load(), h.memoryHits.Load(), h.redisHits.Load(), h.invalidations.Load(), h.faults.Load())
+	if h.memoryHits.Load() == 0 || h.redisHits.Load() == 0 {
+		t.Error("a layer was never hit, so the run shows nothing about it")
+	}
+}
+
+const (
+	fleetHistoryKeys = 96
+	fleetHistoryTags = 24
+
+	// fleetPromise is how long an instance that can reach Redis may lag.
+	fleetPromise = time.Second
+)
+
+type fleetHistory struct {
+	*fleet
+	members []*fleetMember
+
+	reads, memoryHits, redisHits, invalidations, faults atomic.Int64
+
+	// state guards what follows, and each member's bookkeeping.
+	state sync.Mutex
+	now   time.Duration // see tick
+	acked []fleetAck    // in order of time
+}
+
+// A fleetAck says that an invalidation returned nil after a key reached a version.
+type fleetAck struct {
+	at           time.Duration
+	key, version int
+}
+
+type fleetMember struct {
+	*fleetInstance
+	id      int
+	network *redistest.Proxy
+
+	troubled   bool
+	soundSince time.Duration
+	due        int                   // how many of the acks are in oldest
+	oldest     [fleetHistoryKeys]int // the oldest version that it may still serve
+}
+
+func newFleetHistory(t *testing.T) *fleetHistory {
+	server := redistest.Start(t)
+	h := &fleetHistory{fleet: newFleet(t, server.Client())}
+	// A slow handler leaves room for an invalidation to overtake it.
+	h.afterRead = func(http.ResponseWriter, *http.Request) {
+		time.Sleep(time.Duration(h.calls.Load()%8) * time.Millisecond)
+	}
+	for id := range 4 {
+		network := server.Proxy()
+		h.members = append(h.members, &fleetMember{fleetInstance: h.join(network.Client()), id: id, network: network})
+	}
+	return h
+}
+
+func fleetHistoryTag(key int) string { return fmt.Sprint("t", key%fleetHistoryTags) }
+
+// fleetHistoryURL leaves a third of the keys untagged, since those are read in fewer steps.
+func fleetHistoryURL(key int) string {
+	if key >= fleetHistoryKeys*2/3 {
+		return fmt.Sprint("/k/", key)
+	}
+	return fmt.Sprintf("/k/%d?tag=%s", key, fleetHistoryTag(key))
+}
+
+// tick advances the history's clock. It follows real time, except that it
+// stands still while this process or Redis is starved of CPU: a busy machine
+// must not count against the promised second.
+func (h *fleetHistory) tick() {
+	start := time.Now()
+	time.Sleep(5 * time.Millisecond)
+	h.redis.Ping(h.t.Context())
+	h.state.Lock()
+	defer h.state.Unlock()
+	if took := time.Since(start); took < 25*time.Millisecond {
+		h.now += took
+	}
+}
+
+func (h *fleetHistory) read(rng *rand.Rand, m *fleetMember) {
+	h.check(m, rng.IntN(fleetHistoryKeys))
+	time.Sleep(time.Millisecond)
+}
+
+func (h *fleetHistory) check(m *fleetMember, key int) {
+	oldest := h.oldestAllowed(m, key)
+	got := m.get(fleetHistoryURL(key))
+	if got.code != http.StatusOK || got.version < oldest {
+		h.t.Errorf("read %d: instance %d answered %s with %v, want version %d or later", h.reads.Load(), m.id, fleetHistoryURL(key), got, oldest)
+	}
+	h.reads.Add(1)
+	switch got.status {
+	case fleetMemoryHit:
+		h.memoryHits.Add(1)
+	case fleetRedisHit:
+		h.redisHits.Add(1)
+	}
+}
+
+// oldestAllowed is the promise. An instance is bound at once by its own
+// invalidations, and by the others' once it has had a second in reach of Redis.
+func (h *fleetHistory) oldestAllowed(m *fleetMember, key int) int {
+	h.state.Lock()
+	defer h.state.Unlock()
+	if horizon := h.now - fleetPromise; !m.troubled && m.soundSince <= horizon {
+		for ; m.due < len(h.acked) && h.acked[m.due].at <= horizon; m.due++ {
+			ack := h.acked[m.due]
+			m.oldest[ack.key] = max(m.oldest[ack.key], ack.version)
+		}
+	}
+	return m.oldest[key]
+}
+
+// write changes a key once or twice. The second change races with a refill of
+// the first, on any instance, and then the key rests, so that a stale entry
+// would last long enough to be seen.
+func (h *fleetHistory) write(rng *rand.Rand, m *fleetMember) {
+	key := rng.IntN(fleetHistoryKeys)
+	h.change(rng, m, key)
+	if rng.IntN(2) == 0 {
+		var refill sync.WaitGroup
+		reader := h.members[rng.IntN(len(h.members))]
+		time.Sleep(time.Millisecond)
+		refill.Go(func() { h.check(reader, key) })
+		fleetNap(rng, 6*time.Millisecond)
+		h.change(rng, m, key)
+		refill.Wait()
+	}
+	h.check(m, key)
+	fleetNap(rng, 150*time.Millisecond)
+}
+
+// change raises key's version and invalidates it in one of the six ways.
+func (h *fleetHistory) change(rng *rand.Rand, m *fleetMember, key int) {
+	url, ctx := fleetHistoryURL(key), h.t.Context()
+	version := h.fleet.write(url)
+	byURL, byTag, all := (*core.Cache).Invalidate, (*core.Cache).InvalidateTags, (*core.Cache).InvalidateAll
+	if rng.IntN(4) == 0 { // under this policy, nothing expired is served either
+		byURL, byTag, all = (*core.Cache).Expire, (*core.Cache).ExpireTags, (*core.Cache).ExpireAll
+	}
+
+	var err error
+	switch n := rng.IntN(400); {
+	case n == 0:
+		err = all(m.Cache, ctx)
+	case n < 130 && url != fleetPath(url):
+		err = byTag(m.Cache, ctx, fleetHistoryTag(key))
+	case n < 260:
+		err = byURL(m.Cache, ctx, url)
+	default:
+		err = byURL(m.Cache, ctx, fleetPath(url))
+	}
+	h.invalidations.Add(1)
+
+	h.state.Lock()
+	defer h.state.Unlock()
+	m.oldest[key] = max(m.oldest[key], version) // even if Redis wasn't reached
+	if err == nil {
+		h.acked = append(h.acked, fleetAck{h.now, key, version})
+	}
+}
+
+func (h *fleetHistory) misbehave(rng *rand.Rand) {
+	fleetNap(rng, 300*time.Millisecond)
+	h.faults.Add(1)
+	m, ctx := h.members[rng.IntN(len(h.members))], h.t.Context()
+	switch rng.IntN(9) {
+	case 0:
+		h.disturb(rng, m, true, m.network.Cut)
+	case 1:
+		h.disturb(rng, m, true, m.network.Blackhole)
+	case 2: // so slow that writes land after their callers gave up
+		h.disturb(rng, m, true, func() { m.network.Delay(80 * time.Millisecond) })
+	case 3, 4:
+		h.disturb(rng, m, false, func() { m.network.Delay(3 * time.Millisecond) })
+	case 5:
+		h.disturb(rng, m, false, m.network.CutSubscriptions)
+	case 6:
+		h.redis.FlushAll(ctx)
+	case 7:
+		h.redis.Del(ctx, fleetLog)
+	case 8: // eviction
+		for range 50 {
+			h.redis.Del(ctx, h.redis.RandomKey(ctx).Val())
+		}
+	}
+}
+
+// disturb applies a fault to m's network for a while. One that puts Redis out
+// of reach excuses m from the promised second.
+func (h *fleetHistory) disturb(rng *rand.Rand, m *fleetMember, outOfReach bool, fault func()) {
+	setTroubled := func(troubled bool) {
+		h.state.Lock()
+		defer h.state.Unlock()
+		m.troubled, m.soundSince = troubled, h.now
+	}
+	if outOfReach {
+		setTroubled(true)
+		defer setTroubled(false)
+	}
+	fault()
+	fleetNap(rng, 400*time.Millisecond)
+	m.network.Heal()
+}
+
+func fleetNap(rng *rand.Rand, most time.Duration) { time.Sleep(time.Duration(rng.Int64N(int64(most)))) }

@@ -1,0 +1,309 @@
+package core_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/internal/redistest"
+)
+
+const fleetSale = "/products/7?tag=sale"
+
+func TestFleetInvalidationReachesEveryInstanceAndRedis(t *testing.T) {
+	fleetEach(t, func(t *testing.T, form fleetForm) {
+		server := redistest.Start(t)
+		f := newFleet(t, server.Client())
+		a, b := f.join(server.Client()), f.join(server.Client())
+
+		// Whoever asks first fills again, so each is asked first once.
+		for _, check := range []func(version int){
+			func(version int) { a.expect(fleetSale, version) },
+			func(version int) { b.await(fleetSale, version) },
+			func(version int) { f.join(f.redis).expect(fleetSale, version) },
+		} {
+			f.warm(fleetSale, a, b)
+			version := f.write(fleetSale)
+			a.invalidate(form, fleetSale)
+			check(version)
+		}
+	}, fleetHardForms, fleetSoftForms)
+}
+
+func TestFleetOfOneInvalidatesWithoutRedis(t *testing.T) {
+	fleetEach(t, func(t *testing.T, form fleetForm) {
+		f := newFleet(t, nil)
+		in := f.join(nil)
+		in.remember(fleetSale)
+		version := f.write(fleetSale)
+		if err := form(t.Context(), in.Cache, fleetSale); err != nil {
+			t.Fatal(err)
+		}
+		in.expect(fleetSale, version)
+		in.expectInMemory(fleetSale)
+	}, fleetHardForms, fleetSoftForms)
+}
+
+func TestFleetInvalidationCoversWhatItNamesAndNoMore(t *testing.T) {
+	t.Parallel()
+	byURL := func(u string) func(context.Context, *core.Cache) error {
+		return func(ctx context.Context, c *core.Cache) error { return c.Invalidate(ctx, u) }
+	}
+	byTag := func(tag string) func(context.Context, *core.Cache) error {
+		return func(ctx context.Context, c *core.Cache) error { return c.InvalidateTags(ctx, tag) }
+	}
+	groups := func(header string) string { return "/p?groups=" + url.QueryEscape(header) }
+	for name, tt := range map[string]struct {
+		call       func(context.Context, *core.Cache) error
+		gone, kept []string
+	}{
+		"a path":         {byURL("/p"), []string{"/p", "/p?a=1", "/%70", "http://other.example/p"}, []string{"/p/", "/p/1", "/q?tag=/p"}},
+		"an escaped one": {byURL("/%70"), []string{"/p", "/%70"}, []string{"/q"}},
+		"a query":        {byURL("/p?b=2&a=1"), []string{"/p?a=1&b=2", "http://other.example/p?b=2&a=1"}, []string{"/p", "/p?a=1"}},
+		"no query":       {byURL("/p?"), []string{"/p"}, []string{"/p?a=1"}},
+		"a tag":          {byTag("x"), []string{"/p?tag=x", "/q?tag=y&tag=x"}, []string{"/p", "/p?tag=y", "/p?tag=X"}},
+		"a tag, no path": {byTag("/p"), []string{"/q?tag=/p"}, []string{"/p"}},
+		"Cache-Groups":   {byTag("x"), []string{groups(`"x"`), groups(`"y", "x";p=1`)}, []string{groups(`"y"`), groups(`"y, x"`)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := redistest.Start(t)
+			f := newFleet(t, server.Client())
+			a, b := f.join(server.Client()), f.join(server.Client())
+			for _, u := range append(tt.gone, tt.kept...) {
+				f.warm(u, a, b)
+			}
+			f.write("/p")
+			f.write("/q")
+			fleetMust(t, func(ctx context.Context) error { return tt.call(ctx, a.Cache) })
+			f.barrier(a, b)
+
+			for _, u := range tt.gone {
+				b.expect(u, 1)
+				a.expect(u, 1)
+			}
+			for _, u := range tt.kept {
+				a.expectInMemory(u)
+				b.expectInMemory(u)
+			}
+		})
+	}
+}
+
+func TestFleetInvalidationCoversEveryScopeAndVariant(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	f := newFleet(t, server.Client())
+	f.policy.Scope = func(r *http.Request) string { return "user " + r.Header.Get("Authorization") }
+	a, b := f.join(server.Client()), f.join(server.Client())
+	eachVariant := func(visit func(*http.Request)) {
+		for _, user := range []string{"ann", "bob"} {
+			for _, language := range []string{"en", "fr"} {
+				r := httptest.NewRequest(http.MethodGet, "/cart", nil)
+				r.Header.Set("Authorization", user)
+				r.Header.Set("Accept-Language", language)
+				visit(r)
+			}
+		}
+	}
+
+	eachVariant(func(r *http.Request) {
+		redistest.Eventually(t, "the variant is in memory", func() bool { return b.do(r).status == fleetMemoryHit })
+	})
+	version := f.write("/cart")
+	a.invalidate(fleetByURL, "/cart")
+	f.barrier(a, b)
+	eachVariant(func(r *http.Request) {
+		if got := b.do(r); !got.is(version) {
+			t.Errorf("%v: got %v, want version %d", r.Header, got, version)
+		}
+	})
+}
+
+// fleetWithBackups returns two instances that hold fleetSale and may serve it
+// stale, and a switch that makes the handler fail.
+func fleetWithBackups(t *testing.T, refresh core.Refresh) (f *fleet, a, b *fleetInstance, failing *atomic.Bool) {
+	server := redistest.Start(t)
+	f, failing = newFleet(t, server.Client()), new(atomic.Bool)
+	f.policy.Refresh, f.policy.StaleIfError = refresh, f.policy.TTL
+	f.afterRead = func(w http.ResponseWriter, _ *http.Request) {
+		if failing.Load() {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	}
+	a, b = f.join(server.Client()), f.join(server.Client())
+	f.warm(fleetSale, a, b)
+	return f, a, b, failing
+}
+
+func TestFleetKeepsNoStaleCopyOfWhatIsInvalidated(t *testing.T) {
+	fleetEach(t, func(t *testing.T, form fleetForm) {
+		f, a, b, failing := fleetWithBackups(t, core.Logical)
+		a.invalidate(form, fleetSale)
+		f.barrier(a, b)
+		failing.Store(true)
+		for _, in := range []*fleetInstance{a, b, f.join(f.redis)} {
+			if got := in.get(fleetSale); got.code == http.StatusOK {
+				t.Errorf("got %v, want an error", got)
+			}
+		}
+	}, fleetHardForms)
+}
+
+func TestFleetKeepsAnExpiredEntryAsTheBackup(t *testing.T) {
+	fleetEach(t, func(t *testing.T, form fleetForm) {
+		f, a, b, failing := fleetWithBackups(t, core.Mutex)
+		version := f.write(fleetSale)
+		a.invalidate(form, fleetSale)
+		f.barrier(a, b)
+		failing.Store(true)
+		for i, in := range []*fleetInstance{a, b, f.join(f.redis)} {
+			fleetTry(t, func() error {
+				if got := in.get(fleetSale); !got.is(0) || !strings.HasSuffix(got.status, "detail=backup") {
+					return fmt.Errorf("instance %d: got %v, want the backup", i, got)
+				}
+				return nil
+			})
+		}
+		failing.Store(false)
+		b.await(fleetSale, version)
+	}, fleetSoftForms)
+}
+
+func TestFleetServesAnExpiredLogicalEntryWhileItRefreshes(t *testing.T) {
+	fleetEach(t, func(t *testing.T, form fleetForm) {
+		f, a, b, _ := fleetWithBackups(t, core.Logical)
+		version := f.write(fleetSale)
+		a.invalidate(form, fleetSale)
+		f.barrier(a, b)
+		if got := b.get(fleetSale); !got.is(0) || !strings.HasSuffix(got.status, "detail=stale") {
+			t.Errorf("got %v, want the stale copy", got)
+		}
+		b.await(fleetSale, version)
+		a.await(fleetSale, version)
+	}, fleetSoftForms)
+}
+
+func TestFleetExpireDoesNotReviveAnInvalidatedEntry(t *testing.T) {
+	fleetEach(t, func(t *testing.T, form fleetForm) {
+		f, a, b, failing := fleetWithBackups(t, core.Logical)
+		a.invalidate(fleetByURL, fleetSale)
+		a.invalidate(fleetByTag, fleetSale)
+		a.invalidate(form, fleetSale)
+		f.barrier(a, b)
+		failing.Store(true)
+		for _, in := range []*fleetInstance{a, b, f.join(f.redis)} {
+			if got := in.get(fleetSale); got.code == http.StatusOK {
+				t.Errorf("got %v, want an error", got)
+			}
+		}
+	}, fleetSoftForms)
+}
+
+func TestFleetSecondExpireDoesNotLengthenAStaleCopysLife(t *testing.T) {
+	fleetEach(t, func(t *testing.T, form fleetForm) {
+		server := redistest.Start(t)
+		f := newFleet(t, server.Client())
+		f.policy.Refresh, f.policy.MaxStale = core.Logical, 200*time.Millisecond
+		a := f.join(server.Client())
+		const inRedis = "/products/8?tag=sale"
+		f.warm(fleetSale, a)
+		f.warm(inRedis)
+		f.write(fleetSale)
+		f.write(inRedis)
+
+		for _, pause := range []time.Duration{f.policy.MaxStale + 20*time.Millisecond, 0} {
+			a.invalidate(form, fleetSale)
+			a.invalidate(form, inRedis)
+			time.Sleep(pause)
+		}
+		a.expect(fleetSale, 1)
+		f.join(f.redis).expect(inRedis, 1)
+	}, fleetSoftForms)
+}
+
+// Last-Modified counts whole seconds, so a handler may confirm a copy that has changed.
+func TestFleetDoesNotRevalidateWhatWasInvalidated(t *testing.T) {
+	fleetEach(t, func(t *testing.T, form fleetForm) {
+		server := redistest.Start(t)
+		f := newFleet(t, server.Client())
+		f.afterRead = func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Last-Modified", "Mon, 01 Jan 2024 00:00:00 GMT")
+			if r.Header.Get("If-Modified-Since") != "" {
+				w.WriteHeader(http.StatusNotModified)
+			}
+		}
+		a := f.join(server.Client())
+		for _, reader := range []*fleetInstance{a, f.join(server.Client())} {
+			f.warm(fleetSale, a)
+			version := f.write(fleetSale)
+			a.invalidate(form, fleetSale)
+			reader.expect(fleetSale, version)
+		}
+	}, fleetHardForms, fleetSoftForms)
+}
+
+func TestFleetInvalidatesManyNamesOnCluster(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t)
+	f := newFleet(t, cluster.Client())
+	a, b := f.join(cluster.Client()), f.join(cluster.Client())
+	var paths, tags, urls []string
+	for i := range 40 {
+		paths, tags = append(paths, fmt.Sprint("/p/", i)), append(tags, fmt.Sprint("t", i))
+		urls = append(urls, fmt.Sprintf("/p/%d?tag=t%d&tag=all", i, i))
+	}
+
+	for name, call := range map[string]func(context.Context) error{
+		"Invalidate":     func(ctx context.Context) error { return a.Invalidate(ctx, paths...) },
+		"InvalidateTags": func(ctx context.Context) error { return a.InvalidateTags(ctx, tags...) },
+		"InvalidateAll":  a.InvalidateAll,
+		"Expire":         func(ctx context.Context) error { return a.Expire(ctx, paths...) },
+		"ExpireTags":     func(ctx context.Context) error { return a.ExpireTags(ctx, tags...) },
+		"ExpireAll":      a.ExpireAll,
+	} {
+		var version int
+		for _, u := range urls {
+			f.warm(u, b)
+			version = f.write(u)
+		}
+		fleetMust(t, call)
+		newcomer := f.join(f.redis)
+		f.barrier(a, b)
+		for _, u := range urls {
+			newcomer.expect(u, version)
+			b.expect(u, version)
+		}
+		if t.Failed() {
+			t.Fatal("after", name)
+		}
+	}
+}
+
+func TestFleetNamespacesNeverTouch(t *testing.T) {
+	fleetEach(t, func(t *testing.T, form fleetForm) {
+		server := redistest.Start(t)
+		shop, blog := newFleet(t, server.Client()), newFleet(t, server.Client())
+		blog.options.Namespace = "shop:blog"
+		inShop, inBlog := shop.join(server.Client()), blog.join(server.Client())
+
+		version := blog.write(fleetSale)
+		shop.warm(fleetSale, inShop)
+		blog.warm(fleetSale, inBlog)
+		inShop.expect(fleetSale, 0)
+		inBlog.expect(fleetSale, version)
+
+		blog.write(fleetSale) // shows if the blog loses its entry
+		inShop.invalidate(form, fleetSale)
+		blog.barrier(blog.join(server.Client()), inBlog)
+		inBlog.expectInMemory(fleetSale)
+		blog.join(server.Client()).await(fleetSale, version)
+	}, fleetHardForms, fleetSoftForms)
+}

@@ -1,0 +1,148 @@
+package core_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/seawall/seawall/core/internal/redistest"
+)
+
+func TestFleetStoresNoFillThatAnInvalidationOvertook(t *testing.T) {
+	fleetEach(t, func(t *testing.T, form fleetForm) {
+		server := redistest.Start(t)
+		f := newFleet(t, server.Client())
+		filler, other := f.join(server.Client()), f.join(server.Client())
+
+		for _, writer := range []*fleetInstance{filler, other} {
+			url := fleetNewURL() + "?tag=sale"
+			finish := f.startFill(filler, url)
+			version := f.write(url)
+			writer.invalidate(form, url)
+			finish()
+			f.awaitStores()
+
+			f.join(f.redis).expect(url, version)
+			writer.expect(url, version)
+			filler.await(url, version)
+		}
+	}, fleetHardForms, fleetSoftForms)
+}
+
+// The filler hears nothing, so only a check in Redis can stop its store.
+func TestFleetStoresNoOvertakenFillFromAnInstanceThatMissedTheNews(t *testing.T) {
+	fleetEach(t, func(t *testing.T, form fleetForm) {
+		server := redistest.Start(t)
+		network := server.Proxy()
+		network.CutSubscriptions()
+		f := newFleet(t, server.Client())
+		filler, writer := f.join(network.Client()), f.join(server.Client())
+
+		finish := f.startFill(filler, fleetSale)
+		version := f.write(fleetSale)
+		writer.invalidate(form, fleetSale)
+		finish()
+		f.awaitStores()
+
+		f.join(f.redis).expect(fleetSale, version)
+		filler.await(fleetSale, version)
+	}, fleetHardForms, fleetSoftForms)
+}
+
+func TestFleetHandsAnOvertakenFillToNoLaterRequest(t *testing.T) {
+	fleetEach(t, func(t *testing.T, form fleetForm) {
+		server := redistest.Start(t)
+		f := newFleet(t, server.Client())
+		a, b, alone := f.join(server.Client()), f.join(server.Client()), f.join(nil)
+
+		for name, tt := range map[string]struct{ filler, writer *fleetInstance }{
+			"on the same instance": {a, a},
+			"on another instance":  {a, b},
+			"without Redis":        {alone, alone},
+		} {
+			url := fleetNewURL() + "?tag=sale"
+			finish := f.startFill(tt.filler, url)
+			version := f.write(url)
+			tt.writer.invalidate(form, url)
+			late := tt.writer.start(url)
+			// Nothing outside shows that a request has joined a flight. One
+			// that comes too late for it must get the same answer.
+			time.Sleep(20 * time.Millisecond)
+			finish()
+			if got := fleetAwait(t, "the later request is answered", late); !got.is(version) {
+				t.Errorf("%s: got %v, want version %d", name, got, version)
+			}
+		}
+	}, fleetHardForms, fleetSoftForms)
+}
+
+// fleetLastKeyRead returns the key whose value settles that url is a hit in Redis.
+func fleetLastKeyRead(f *fleet, network *redistest.Proxy, url string) (key string) {
+	in := f.join(network.Client())
+	defer in.Close()
+	for _, trip := range network.Record(func() { in.get(url) }) {
+		for _, cmd := range trip {
+			if cmd[0] == "GET" {
+				key = cmd[1]
+			}
+		}
+	}
+	return key
+}
+
+func TestFleetKeepsNoCopyFromRedisThatAnInvalidationOvertook(t *testing.T) {
+	fleetEach(t, func(t *testing.T, form fleetForm) {
+		server := redistest.Start(t)
+		network := server.Proxy()
+		f := newFleet(t, server.Client())
+		reader, other := f.join(network.Client()), f.join(server.Client())
+
+		for _, writer := range []*fleetInstance{reader, other} {
+			fleetTry(t, func() error {
+				url := fleetNewURL() + "?tag=sale"
+				f.warm(url)
+				f.awaitRedisUse(reader)
+				last := fleetLastKeyRead(f, network, url)
+				caught, release := network.HoldReply(func(cmd redistest.Command) bool { return cmd[0] == "GET" && cmd[1] == last })
+				defer release()
+				reply := reader.start(url)
+				select {
+				case <-caught:
+				case got := <-reply:
+					return fmt.Errorf("the read ended early: %v", got)
+				}
+				version := f.write(url)
+				writer.invalidate(form, url)
+				release()
+				fleetAwait(t, "the read ends", reply)
+
+				writer.expect(url, version)
+				reader.await(url, version)
+				return nil
+			})
+		}
+	}, fleetHardForms, fleetSoftForms)
+}
+
+func TestFleetCopyFromRedisEndsWithTheOriginal(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	f := newFleet(t, server.Client())
+	f.policy.TTL, f.policy.Jitter = time.Second, -1
+	a, b := f.join(server.Client()), f.join(server.Client())
+
+	fleetTry(t, func() error {
+		url := fleetNewURL()
+		a.get(url)
+		end := time.Now().Add(f.policy.TTL) // or sooner
+		version := f.write(url)
+
+		time.Sleep(f.policy.TTL / 2)
+		if got := b.get(url); got.status != fleetRedisHit {
+			return fmt.Errorf("halfway through its life: %v", got)
+		}
+		time.Sleep(time.Until(end) + 20*time.Millisecond) // Redis's clock is coarser than ours
+		b.expect(url, version)
+		return nil
+	})
+}
