@@ -12,6 +12,7 @@ import (
 
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/fleet"
+	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/memory"
 	"github.com/seawall/seawall/core/internal/meter"
 	"github.com/seawall/seawall/core/internal/rfc"
