@@ -3,6 +3,8 @@ package rfc
 import (
 	"cmp"
 	"net/http"
+	"net/textproto"
+	"strings"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/why"
@@ -81,21 +83,23 @@ func notFoundLimits(l Limits, explicit bool) Limits {
 // and Expires (RFC 9213 §2.2).
 func freshness(h http.Header, now time.Time) (Directives, Delta) {
 	lines, expires := h["Cache-Control"], h["Expires"]
-	if h.Get("Cdn-Cache-Control") != "" {
+	for range Members(h["Cdn-Cache-Control"]) { // an empty one counts as absent
 		lines, expires = h["Cdn-Cache-Control"], nil
+		break
 	}
 	d := ParseDirectives(lines)
 	if stated := cmp.Or(d.SMaxAge, d.MaxAge); stated.Set || len(expires) == 0 {
 		return d, stated
 	}
-	end, err := http.ParseTime(expires[0])
-	if err != nil || len(expires) > 1 {
+	end, ok := parseDate(expires[0])
+	if !ok || len(expires) > 1 {
 		return d, Delta{Set: true} // already expired (§5.3)
 	}
 	return d, Delta{Set: true, For: clamp(end.Sub(date(h, now)))}
 }
 
-// initialAge follows §4.2.3. It reports false for an Age that is no number.
+// initialAge follows §4.2.3, without the response's delay. It reports false for
+// an Age that is no number.
 func initialAge(h http.Header, now time.Time) (time.Duration, bool) {
 	apparent := clamp(now.Sub(date(h, now))).Truncate(time.Second)
 	for first := range Members(h["Age"]) {
@@ -107,11 +111,23 @@ func initialAge(h http.Header, now time.Time) (time.Duration, bool) {
 
 func date(h http.Header, now time.Time) time.Time {
 	if lines := h["Date"]; len(lines) > 0 {
-		if t, err := http.ParseTime(lines[0]); err == nil {
+		if t, ok := parseDate(lines[0]); ok {
 			return t
 		}
 	}
 	return now
+}
+
+// parseDate reads a date for a lifetime: in any case, and in GMT alone (§4.2).
+// http.ParseTime would read another zone by this machine's own.
+func parseDate(s string) (time.Time, bool) {
+	s = strings.ToUpper(textproto.TrimString(s))
+	for _, layout := range [...]string{http.TimeFormat, "Monday, 02-Jan-06 15:04:05 GMT", time.ANSIC} {
+		if t, err := time.Parse(layout, s); err == nil {
+			return t, true
+		}
+	}
+	return time.Time{}, false
 }
 
 // clamp keeps a span between two dates in the range of delta-seconds.
@@ -146,7 +162,7 @@ func storableStatus(status int, explicit, mustUnderstand bool) bool {
 	switch status {
 	case 200, 203, 204, 300, 301, 308, 404, 405, 410, 414: // RFC 9110 §15.1
 		return true
-	case 206, 304, 401, 403, 407, 408, 412, 416, 429: // about one request, not the resource
+	case 206, 304, 401, 403, 407, 408, 412, 416, 428, 429, 431: // about one request, not the resource
 		return false
 	}
 	known := http.StatusText(status) != ""

@@ -59,7 +59,10 @@ func (d *Directives) Accept(age, left time.Duration) bool {
 // reduces the many spellings of Accept-Encoding to the few that matter.
 type Codings uint8
 
-var codings = [...]string{"gzip", "br", "zstd", "deflate"}
+// The wildcard has a bit of its own because many handlers ignore it, and their
+// plain answer must not become the copy for those who name every coding. The
+// order is part of the stored keys.
+var codings = [...]string{"gzip", "br", "zstd", "deflate", "*"}
 
 // AcceptedCodings reads the lines of an Accept-Encoding field.
 func AcceptedCodings(lines []string) Codings {
@@ -72,6 +75,9 @@ func AcceptedCodings(lines []string) Codings {
 		} else {
 			accepted |= coding(name)
 		}
+	}
+	if accepted&^refused&coding("*") != 0 { // all that aren't refused (RFC 9110 §12.5.3)
+		accepted = 1<<len(codings) - 1
 	}
 	return accepted &^ refused
 }
