@@ -47,7 +47,7 @@ func (k *Rules) appendHeaders(b []byte, h, outer http.Header) ([]byte, Traits, w
 	slices.Sort(names)
 	for _, name := range names {
 		if name == "Forwarded" {
-			b = appendLines(b, name, forwardedTarget(h[name]))
+			b = appendForwarded(b, h[name])
 		} else {
 			b = appendLines(b, name, h[name])
 		}
@@ -96,22 +96,42 @@ func incidental(name string) bool {
 	return strings.HasPrefix(name, "Sec-") || strings.HasPrefix(name, "X-B3-") || strings.HasPrefix(name, "X-Datadog-")
 }
 
-// forwardedTarget returns the lines of a Forwarded field without the addresses
-// in them (RFC 7239 §5). One that hides a host or proto in its quotes stays.
-func forwardedTarget(lines []string) []string {
-	var kept []string
-	for element := range rfc.Members(lines) {
-		pairs := slices.DeleteFunc(strings.Split(element, ";"), func(pair string) bool {
-			name, value, _ := strings.Cut(strings.TrimSpace(pair), "=")
-			return (strings.EqualFold(name, "for") || strings.EqualFold(name, "by")) &&
-				!strings.Contains(value, "=") && strings.Count(value, `"`)%2 == 0
-		})
-		if len(pairs) == 0 {
-			pairs = []string{"for=unknown"} // elements count by position
+// appendForwarded adds a Forwarded field without its addresses.
+func appendForwarded(b []byte, lines []string) []byte {
+	b = appendPart(b, "Forwarded")
+	start := len(b)
+	b = append(b, 0, 0, 0)
+	for _, line := range lines {
+		if from := len(b); from <= MaxSize {
+			b = closePart(appendAnonymous(append(b, 0, 0, 0), line), from)
 		}
-		kept = append(kept, strings.Join(pairs, ";"))
 	}
-	return kept
+	return closePart(b, start)
+}
+
+// appendAnonymous adds a line of Forwarded with "unknown" for each address
+// (RFC 7239 §6.2). It stops soon after b exceeds MaxSize.
+func appendAnonymous(b []byte, line string) []byte {
+	for line != "" && len(b) <= MaxSize {
+		end := strings.IndexAny(line[1:], ",;") + 1
+		if end == 0 {
+			end = len(line)
+		}
+		pair := line[:end] // with the separator before it
+		if strings.Count(pair, `"`)%2 != 0 || strings.Contains(pair, `\`) {
+			// Parsers disagree about where this value ends, so it could hide a host.
+			return append(b, line[:min(len(line), MaxSize)]...)
+		}
+		name, value, _ := strings.Cut(pair, "=")
+		bare := strings.TrimLeft(name, ",; \t")
+		if (strings.EqualFold(bare, "for") || strings.EqualFold(bare, "by")) && !strings.Contains(value, "=") {
+			b = append(append(b, name[:min(len(name), MaxSize)]...), "=unknown"...)
+		} else {
+			b = append(b, pair[:min(len(pair), MaxSize)]...)
+		}
+		line = line[end:]
+	}
+	return b
 }
 
 // appendLines adds a header exactly. It stops soon after b exceeds MaxSize.
@@ -162,10 +182,12 @@ func appendSelector(b []byte, name string, lines []string) []byte {
 func (k Key) Header(h http.Header) http.Header {
 	keyed := http.Header{}
 	for name := range k.Headers() {
-		keyed[name] = slices.Clone(h[name])
+		if lines, sent := h[name]; sent {
+			keyed[name] = slices.Clone(lines)
+		}
 	}
-	if lines := keyed["Forwarded"]; lines != nil {
-		keyed["Forwarded"] = forwardedTarget(lines)
+	for i, line := range keyed["Forwarded"] {
+		keyed["Forwarded"][i] = string(appendAnonymous(nil, line))
 	}
 	return keyed
 }

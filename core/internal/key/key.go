@@ -67,11 +67,16 @@ const (
 )
 
 // Append appends r's key to b, or says why r has none. Outer is the response
-// header as outer middleware has left it. It allocates only to grow b.
+// header as outer middleware has left it. It allocates only to grow b, for more
+// than 16 query pairs or keyed headers, and for an outer Vary that isn't canonical.
 func (k *Rules) Append(b []byte, route *Route, r *http.Request, scope string, outer http.Header) ([]byte, Traits, why.Reason) {
 	path, query := Target(r)
-	if len(path)+len(query)+len(r.URL.Path)+len(r.Host)+len(scope) > MaxSize || len(r.URL.RawQuery) > MaxSize {
+	u := r.URL
+	if len(path)+len(query)+len(r.Host)+len(scope) > MaxSize || len(u.Scheme)+len(u.Path)+len(u.RawPath)+len(u.RawQuery) > MaxSize {
 		return b, 0, why.RequestSize
+	}
+	if u.User != nil { // not allowed in a target, but handlers get to see it
+		return b, 0, why.Request
 	}
 	var traits Traits
 	b = append(b, route[:]...)
@@ -117,13 +122,18 @@ func (k *Rules) Append(b []byte, route *Route, r *http.Request, scope string, ou
 const plain, secure = 'h', 's'
 
 // appendRewrites adds the URL that the handler sees, where outer middleware
-// has made it differ from the client's.
+// has made it differ from the client's, or its scheme is not the connection's.
 func (k *Rules) appendRewrites(b []byte, r *http.Request, path, query string) []byte {
-	if r.URL.Path == path && r.URL.RawPath == "" {
+	scheme := r.URL.Scheme
+	if scheme == "http" && r.TLS == nil || scheme == "https" && r.TLS != nil {
+		scheme = ""
+	}
+	if r.URL.Path == path && r.URL.RawPath == "" && scheme == "" {
 		b = append(b, 0)
 	} else {
 		start := len(b)
-		b = closePart(appendPart(appendPart(append(b, 0, 0, 0), r.URL.Path), r.URL.RawPath), start)
+		b = appendPart(appendPart(append(b, 0, 0, 0), r.URL.Path), r.URL.RawPath)
+		b = closePart(append(b, scheme...), start)
 	}
 	if r.URL.RawQuery == query {
 		return append(b, 0)
@@ -165,6 +175,9 @@ type resource struct {
 }
 
 func (k Key) resource() (r resource) {
+	if len(k) <= len(Route{}) {
+		return r
+	}
 	r.secure = k[len(Route{})] == secure
 	r.rest = string(k[len(Route{})+1:])
 	var rewritten string
@@ -174,8 +187,12 @@ func (k Key) resource() (r resource) {
 	return r
 }
 
+// cutPart returns nothing of bytes that don't start with a whole part.
 func cutPart(s string) (part, rest string) {
 	n, width := binary.Uvarint([]byte(s[:min(len(s), 3)]))
+	if width <= 0 || int(n) > len(s)-width {
+		return "", ""
+	}
 	return s[width : width+int(n)], s[width+int(n):]
 }
 

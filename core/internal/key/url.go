@@ -18,11 +18,17 @@ func Target(r *http.Request) (path, query string) {
 		return r.URL.EscapedPath(), r.URL.RawQuery
 	}
 	path, query, _ = strings.Cut(uri, "?")
-	if uri[0] != '/' {
-		_, authority, _ := strings.Cut(path, "://")
+	if uri[0] == '/' {
+		return path, query
+	}
+	// An absolute URL. Any other form, such as * or CONNECT's, stays whole.
+	_, rest, _ := strings.Cut(path, ":")
+	if authority, ok := strings.CutPrefix(rest, "//"); ok {
 		if path = "/"; strings.Contains(authority, "/") {
 			path = authority[strings.IndexByte(authority, '/'):]
 		}
+	} else if strings.HasPrefix(rest, "/") {
+		path = rest
 	}
 	return path, query
 }
