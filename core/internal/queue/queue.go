@@ -13,6 +13,7 @@ import (
 // A Queue is safe for concurrent use.
 type Queue[K comparable, J any] struct {
 	ready chan struct{}
+	size  int
 
 	mu      sync.Mutex
 	room    int // bytes
@@ -30,7 +31,7 @@ type item[K comparable, J any] struct {
 
 // New returns a Queue whose waiting jobs take at most size bytes.
 func New[K comparable, J any](size int) *Queue[K, J] {
-	return &Queue[K, J]{ready: make(chan struct{}, 1), room: size, keys: map[K]struct{}{}}
+	return &Queue[K, J]{ready: make(chan struct{}, 1), size: size, room: size, keys: map[K]struct{}{}}
 }
 
 // Has reports whether key has a job waiting or running.
@@ -51,7 +52,7 @@ func (q *Queue[K, J]) Push(key K, job J, deadline clock.Time, size int) {
 	for q.room < size {
 		q.dropped++
 		last := len(q.waiting) - 1 // a leaf of the heap, so among the less urgent
-		if last < 0 || q.waiting[last].deadline <= deadline {
+		if size > q.size || q.waiting[last].deadline <= deadline {
 			return
 		}
 		victim := heap.Remove(&q.waiting, last).(*item[K, J])

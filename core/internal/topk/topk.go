@@ -30,7 +30,7 @@ type Count struct {
 }
 
 // New returns a Counter that holds at most twice size strings.
-func New(size int) *Counter { return &Counter{size: size, items: map[string]*item{}} }
+func New(size int) *Counter { return &Counter{size: max(size, 1), items: map[string]*item{}} }
 
 // Add counts text n times. It allocates only for a string that it doesn't hold.
 func (c *Counter) Add(text []byte, n uint64) {

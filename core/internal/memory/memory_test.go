@@ -1,0 +1,236 @@
+package memory
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/seawall/seawall/core/internal/clock"
+	"github.com/seawall/seawall/core/internal/entry"
+	"github.com/seawall/seawall/core/internal/key"
+	"github.com/seawall/seawall/core/internal/topk"
+)
+
+const size, hour = 1 << 20, clock.Time(time.Hour)
+
+func run(t *testing.T, test func(*testing.T, *Memory)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		m := New(size, clock.New())
+		defer m.Close()
+		test(t, m)
+	})
+}
+
+func keyOf(path, scope, variant string) key.Key {
+	r := httptest.NewRequest(http.MethodGet, path, nil)
+	if variant != "" {
+		r.Header.Set("X-Variant", variant)
+	}
+	b, _, _ := (&key.Rules{IgnoreHost: true}).Append(nil, &key.Route{}, r, scope, nil)
+	return key.Key(b)
+}
+
+func page(names ...entry.Name) *entry.Entry {
+	return &entry.Entry{Status: 200, Expires: hour, Names: names}
+}
+
+func (m *Memory) put(path string, e *entry.Entry) {
+	m.Put(keyOf(path, "", ""), e, hour, m.Tick(), Plain)
+}
+
+func (m *Memory) get(path string) *entry.Entry {
+	return m.Get([]byte(keyOf(path, "", "")), m.clock.Now(), Plain)
+}
+
+// settle lets otter finish its deferred work.
+func (m *Memory) settle() {
+	synctest.Wait()
+	m.pages.CleanUp()
+	m.missing.CleanUp()
+	synctest.Wait()
+}
+
+func TestEntryEndsOnTimeAndIsFreedUnasked(t *testing.T) {
+	run(t, func(t *testing.T, m *Memory) {
+		const life = 1500 * time.Millisecond
+		m.Put(keyOf("/p", "", ""), page(1), clock.Time(life), 0, Plain)
+		m.Put(keyOf("/dead", "", ""), page(2), -hour, 0, Plain) // otter would keep it for ever
+		if time.Sleep(life - 1); m.get("/p") == nil || m.get("/dead") != nil {
+			t.Error("an entry ends early, or a dead one is served")
+		}
+		if time.Sleep(1); m.get("/p") != nil {
+			t.Error("an entry outlives its time")
+		}
+		time.Sleep(10 * time.Second)
+		if synctest.Wait(); m.Usage() != (Usage{}) || m.references(1)+m.references(2) > 0 {
+			t.Errorf("%+v is left", m.Usage())
+		}
+	})
+}
+
+func TestInvalidationRemovesOnlyEarlierEntriesWithTheName(t *testing.T) {
+	run(t, func(t *testing.T, m *Memory) {
+		m.put("/a", page(1, 2))
+		m.put("/b", page(1, 3))
+		m.Invalidate(2, false, 0)
+		m.put("/later", page(2))
+		m.Fence()
+		if m.get("/a") != nil || m.get("/b") == nil || m.get("/later") == nil {
+			t.Errorf("a: %v, b: %v, later: %v", m.get("/a"), m.get("/b"), m.get("/later"))
+		}
+		if m.Invalidate(entry.All, false, 0); m.get("/b") != nil {
+			t.Error("an entry survives the invalidation of all")
+		}
+	})
+}
+
+func TestSoftInvalidationCountsFromTheFirst(t *testing.T) {
+	run(t, func(t *testing.T, m *Memory) {
+		m.put("/p", page(1))
+		m.Invalidate(1, true, 5)
+		m.Invalidate(1, true, 7)
+		m.Invalidate(entry.All, true, 9)
+		if e := m.get("/p"); e == nil || e.Expires != 5 || !e.Is(entry.Expired) {
+			t.Errorf("got %+v", e)
+		}
+	})
+}
+
+func TestFillThatAnInvalidationOvertookIsKeptOut(t *testing.T) {
+	others := func(m *Memory, n entry.Name) {
+		for name := range n {
+			m.Invalidate(100+name, false, 0)
+		}
+	}
+	for name, tt := range map[string]struct {
+		meanwhile func(*Memory)
+		stored    bool
+	}{
+		"its name":            {func(m *Memory) { m.Invalidate(1, false, 0) }, false},
+		"its name, softly":    {func(m *Memory) { m.Invalidate(1, true, 0) }, false},
+		"all":                 {func(m *Memory) { m.Invalidate(entry.All, false, 0) }, false},
+		"a fence":             {(*Memory).Fence, false},
+		"many others":         {func(m *Memory) { others(m, maxRecent+1) }, true},
+		"its name, then many": {func(m *Memory) { m.Invalidate(1, false, 0); others(m, maxRecent) }, false},
+		"its name, forgotten": {func(m *Memory) { m.Invalidate(1, false, 0); others(m, 2*maxRecent) }, false},
+	} {
+		run(t, func(t *testing.T, m *Memory) {
+			since := m.Tick()
+			tt.meanwhile(m)
+			m.Put(keyOf("/p", "", ""), page(1), hour, since, Plain)
+			if (m.get("/p") != nil) != tt.stored || m.Touched([]entry.Name{1}, since) == tt.stored {
+				t.Errorf("%s: stored is not %t", name, tt.stored)
+			}
+		})
+	}
+}
+
+// otter must report each item that it replaces, evicts or rejects exactly once.
+func TestMemoryStaysInItsBytesAndCellsLeaveWithTheirEntries(t *testing.T) {
+	run(t, func(t *testing.T, m *Memory) {
+		for i := range 2000 {
+			e := page(1)
+			e.Body = make([]byte, 4<<10)
+			if i%100 == 0 {
+				e.Body = make([]byte, 2*size)
+			}
+			m.put(fmt.Sprint("/", i/2), e)
+		}
+		m.settle()
+		if u := m.Usage(); u.Bytes > size || u.Bytes < size/2 || u.Evictions == 0 || m.references(1) != u.Entries {
+			t.Errorf("%+v, with %d references to their name", u, m.references(1))
+		}
+	})
+}
+
+func TestScanOfMissingPagesEvictsNoRealOne(t *testing.T) {
+	run(t, func(t *testing.T, m *Memory) {
+		const pages = 100
+		for i := range pages {
+			m.put(fmt.Sprint("/", i), page())
+		}
+		for i := range 2000 {
+			m.put(fmt.Sprint("/missing/", i), &entry.Entry{Status: 404, Body: make([]byte, 1<<10)})
+		}
+		if m.settle(); m.pages.EstimatedSize() != pages || m.Usage().NotFoundBytes > size/10 {
+			t.Errorf("%d pages, in %+v", m.pages.EstimatedSize(), m.Usage())
+		}
+	})
+}
+
+func TestPageAndNotFoundReplaceEachOther(t *testing.T) {
+	run(t, func(t *testing.T, m *Memory) {
+		for _, status := range []int{200, 404, 200} {
+			if m.put("/p", &entry.Entry{Status: status}); m.get("/p").Status != status || m.Usage().Entries != 1 {
+				t.Errorf("after a %d: %d, in %+v", status, m.get("/p").Status, m.Usage())
+			}
+		}
+	})
+}
+
+func TestHashCollisionIsAMiss(t *testing.T) {
+	run(t, func(t *testing.T, m *Memory) {
+		m.pages.Set(m.hash(keyOf("/p", "", "")), &item{key: keyOf("/other", "", ""), entry: page(), until: hour})
+		if m.get("/p") != nil {
+			t.Error("another key's entry is served")
+		}
+	})
+}
+
+func TestVariantsAreCountedPerURLAndScope(t *testing.T) {
+	run(t, func(t *testing.T, m *Memory) {
+		for _, variant := range []string{"a", "b", "b"} {
+			m.Put(keyOf("/p", "", variant), page(), hour, 0, Plain)
+		}
+		for k, want := range map[key.Key]int{keyOf("/p", "", "c"): 2, keyOf("/p", "", "a"): 0, keyOf("/p", "user", "c"): 0} {
+			if got := m.Variants(k); got != want {
+				t.Errorf("%q: got %d, want %d", k, got, want)
+			}
+		}
+	})
+}
+
+func TestHotSumsVariantsAndThePastOfPagesForAnyone(t *testing.T) {
+	run(t, func(t *testing.T, m *Memory) {
+		m.put("/a", page())
+		m.get("/a")
+		m.put("/a", page())
+		m.Put(keyOf("/a", "", "variant"), page(), hour, 0, Plain)
+		m.put("/b", page())
+		m.Get([]byte(keyOf("/b", "", "")), 0, Uncounted)
+		m.put("/missing", &entry.Entry{Status: 404})
+		m.Put(keyOf("/scoped", "user", ""), page(), hour, 0, Plain)
+		if got := m.Hot(10); !slices.Equal(got, []topk.Count{{Text: "/a", N: 4}, {Text: "/b", N: 1}}) {
+			t.Errorf("got %v", got)
+		}
+	})
+}
+
+func TestNotesEndAndCanBeWithdrawn(t *testing.T) {
+	run(t, func(t *testing.T, m *Memory) {
+		for _, n := range []Note{Resting, Public, Seen} {
+			m.Note("k", n)
+		}
+		m.Forget("k", Seen)
+		time.Sleep(noteLife[Resting])
+		if m.Noted("k", Resting) || m.Noted("k", Seen) || m.Noted("other", Public) || !m.Noted("k", Public) {
+			t.Error("the wrong notes are left")
+		}
+	})
+}
+
+func TestGetAllocatesNothing(t *testing.T) {
+	run(t, func(t *testing.T, m *Memory) {
+		m.put("/p", page(1))
+		m.Invalidate(2, false, 0)
+		k := []byte(keyOf("/p", "", ""))
+		if n := testing.AllocsPerRun(1000, func() { m.Get(k, 0, Plain) }); n != 0 {
+			t.Errorf("%v allocations", n)
+		}
+	})
+}
