@@ -1,0 +1,35 @@
+package main
+
+import (
+	"context"
+	"iter"
+	"net/http"
+	"path"
+	"strconv"
+
+	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/bloom"
+)
+
+// filterError is the Bloom filter's error rate when it is full.
+const filterError = 0.0001
+
+// newFilter returns a Policy.Exists for the product pages. Its filter is filled
+// to capacity, which is when it lets the most through.
+func (f *fleet) newFilter(ctx context.Context, cache *core.Cache) (func(*http.Request) bool, error) {
+	filter, err := bloom.New(cache, bloom.Options{Capacity: f.keys, ErrorRate: filterError, Load: f.shop.ids})
+	if err != nil {
+		return nil, err
+	}
+	return func(r *http.Request) bool { return filter.Exists(r, path.Base(r.URL.Path)) }, filter.Wait(ctx)
+}
+
+func (s *shop) ids(context.Context) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for id := range s.products {
+			if !yield(strconv.Itoa(id), nil) {
+				return
+			}
+		}
+	}
+}
