@@ -135,6 +135,24 @@ func (f *fleet) startFill(in *fleetInstance, url string) (finish func() fleetRep
 	}
 }
 
+// startLockedFill is startFill for a new URL with the tag "sale". It makes sure
+// that the fill uses Redis, and returns the key of the lock that it holds.
+func (f *fleet) startLockedFill(in *fleetInstance) (url, lock string, finish func() fleetReply) {
+	f.t.Helper()
+	redistest.Eventually(f.t, "a fill holds the lock", func() bool {
+		f.awaitStores()
+		url = fleetNewURL() + "?tag=sale"
+		finish = f.startFill(in, url)
+		if locks := f.keys(fleetLocks); len(locks) == 1 {
+			lock = locks[0]
+			return true
+		}
+		finish()
+		return false
+	})
+	return url, lock, finish
+}
+
 type fleetInstance struct {
 	*core.Cache
 	t       testing.TB
@@ -330,6 +348,14 @@ func fleetEach(t *testing.T, test func(*testing.T, fleetForm), forms ...map[stri
 func (in *fleetInstance) invalidate(form fleetForm, url string) {
 	in.t.Helper()
 	fleetMust(in.t, func(ctx context.Context) error { return form(ctx, in.Cache, url) })
+}
+
+// overflowLog pushes every earlier invalidation out of the log.
+func (in *fleetInstance) overflowLog() {
+	in.t.Helper()
+	const capacity = 1 << 14
+	_ = in.Invalidate(in.t.Context(), fleetNames("/other/", 0, capacity)...)
+	in.invalidate(fleetByURL, "/last") // is delivered after those
 }
 
 // fleetMust repeats call until it succeeds. On a busy machine even a healthy

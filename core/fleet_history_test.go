@@ -47,7 +47,7 @@ func TestFleetHistoryHasNoStaleRead(t *testing.T) {
 
 	t.Logf("seed %d: %d reads (%d from memory, %d from Redis), %d invalidations, %d faults",
 		*fleetSeed, h.reads.Load(), h.memoryHits.Load(), h.redisHits.Load(), h.invalidations.Load(), h.faults.Load())
-	if h.memoryHits.Load() == 0 || h.redisHits.Load() == 0 {
+	if !t.Failed() && (h.memoryHits.Load() == 0 || h.redisHits.Load() == 0) {
 		t.Error("a layer was never hit, so the run shows nothing about it")
 	}
 }

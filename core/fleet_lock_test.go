@@ -40,23 +40,6 @@ func TestFleetRebuildsAColdKeyOnceThoughItOutlastsTheLease(t *testing.T) {
 	})
 }
 
-// fleetLockedFill starts a fill that holds the lock, and returns the lock's key.
-func fleetLockedFill(f *fleet, in *fleetInstance) (url, lock string, finish func() fleetReply) {
-	f.t.Helper()
-	redistest.Eventually(f.t, "a fill holds the lock", func() bool {
-		f.awaitStores()
-		url = fleetNewURL()
-		finish = f.startFill(in, url)
-		if locks := f.keys(fleetLocks); len(locks) == 1 {
-			lock = locks[0]
-			return true
-		}
-		finish()
-		return false
-	})
-	return url, lock, finish
-}
-
 func TestFleetTakesOverTheLockOfADeadInstance(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
@@ -65,7 +48,7 @@ func TestFleetTakesOverTheLockOfADeadInstance(t *testing.T) {
 	f.options.Origin.FillTimeout = time.Hour
 	dying, survivor := f.join(network.Client()), f.join(server.Client())
 
-	url, lock, finish := fleetLockedFill(f, dying)
+	url, lock, finish := f.startLockedFill(dying)
 	defer finish()
 	network.Cut()
 	if left := f.redis.PTTL(t.Context(), lock).Val(); left > fleetLease || left == -1 {
@@ -82,7 +65,7 @@ func TestFleetLockIsReleasedOnlyByItsHolder(t *testing.T) {
 	f := newFleet(t, server.Client())
 	in := f.join(server.Client())
 
-	_, lock, finish := fleetLockedFill(f, in)
+	_, lock, finish := f.startLockedFill(in)
 	server.Do("SET", lock, "the next holder") // as if the lease had run out
 	finish()
 	f.awaitRedisUse(in)
@@ -125,7 +108,7 @@ func TestFleetWaiterRunsItsOwnRequestWhenTheFillCannotBeShared(t *testing.T) {
 	f.afterRead = func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Cache-Control", "private") }
 	a, b := f.join(server.Client()), f.join(server.Client())
 
-	url, _, finish := fleetLockedFill(f, a)
+	url, _, finish := f.startLockedFill(a)
 	version := f.write(url)
 	waiter := b.start(url)
 	finish()

@@ -219,9 +219,7 @@ func TestFleetInstanceThatMissedMoreThanTheLogHoldsServesNothingOld(t *testing.T
 	network.Cut()
 	version := f.write("/p")
 	writer.invalidate(fleetByURL, "/p")
-	const logCapacity = 1 << 14
-	_ = writer.Invalidate(t.Context(), fleetNames("/other/", 0, logCapacity)...) // the next call waits for these
-	writer.invalidate(fleetByURL, "/last")
+	writer.overflowLog()
 	network.Heal()
 	absent.await("/p", version)
 }

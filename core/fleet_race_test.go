@@ -15,8 +15,7 @@ func TestFleetStoresNoFillThatAnInvalidationOvertook(t *testing.T) {
 		filler, other := f.join(server.Client()), f.join(server.Client())
 
 		for _, writer := range []*fleetInstance{filler, other} {
-			url := fleetNewURL() + "?tag=sale"
-			finish := f.startFill(filler, url)
+			url, _, finish := f.startLockedFill(filler)
 			version := f.write(url)
 			writer.invalidate(form, url)
 			finish()
@@ -38,14 +37,16 @@ func TestFleetStoresNoOvertakenFillFromAnInstanceThatMissedTheNews(t *testing.T)
 		f := newFleet(t, server.Client())
 		filler, writer := f.join(network.Client()), f.join(server.Client())
 
-		finish := f.startFill(filler, fleetSale)
-		version := f.write(fleetSale)
-		writer.invalidate(form, fleetSale)
-		finish()
-		f.awaitStores()
+		for range 2 { // a heartbeat may bring the news in time
+			url, _, finish := f.startLockedFill(filler)
+			version := f.write(url)
+			writer.invalidate(form, url)
+			finish()
+			f.awaitStores()
 
-		f.join(f.redis).expect(fleetSale, version)
-		filler.await(fleetSale, version)
+			f.join(f.redis).expect(url, version)
+			filler.await(url, version)
+		}
 	}, fleetHardForms, fleetSoftForms)
 }
 
@@ -78,15 +79,18 @@ func TestFleetHandsAnOvertakenFillToNoLaterRequest(t *testing.T) {
 
 // fleetLastKeyRead returns the key whose value settles that url is a hit in Redis.
 func fleetLastKeyRead(f *fleet, network *redistest.Proxy, url string) (key string) {
-	in := f.join(network.Client())
-	defer in.Close()
-	for _, trip := range network.Record(func() { in.get(url) }) {
-		for _, cmd := range trip {
-			if cmd[0] == "GET" {
-				key = cmd[1]
+	redistest.Eventually(f.t, "a hit is recorded", func() (hit bool) {
+		in := f.join(network.Client())
+		defer in.Close()
+		for _, trip := range network.Record(func() { hit = in.get(url).status == fleetRedisHit }) {
+			for _, cmd := range trip {
+				if cmd[0] == "GET" {
+					key = cmd[1]
+				}
 			}
 		}
-	}
+		return hit
+	})
 	return key
 }
 
@@ -101,8 +105,8 @@ func TestFleetKeepsNoCopyFromRedisThatAnInvalidationOvertook(t *testing.T) {
 			fleetTry(t, func() error {
 				url := fleetNewURL() + "?tag=sale"
 				f.warm(url)
-				f.awaitRedisUse(reader)
 				last := fleetLastKeyRead(f, network, url)
+				f.awaitRedisUse(reader)
 				caught, release := network.HoldReply(func(cmd redistest.Command) bool { return cmd[0] == "GET" && cmd[1] == last })
 				defer release()
 				reply := reader.start(url)

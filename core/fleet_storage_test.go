@@ -109,7 +109,7 @@ func TestFleetRevivesNothingWhicheverKeysAreEvicted(t *testing.T) {
 					server.Do("DEL", key)
 				}
 			}
-			f.warm(fleetNewURL() + "?tag=sale") // makes the shared tokens anew
+			f.warm("http://other.example" + url) // makes the same tokens anew
 			f.join(f.redis).expect(url, version)
 			in.expect(url, version)
 		}
@@ -198,6 +198,31 @@ func TestFleetKeepsAnEntryThroughManyOtherInvalidations(t *testing.T) {
 	t.Logf("Redis grew by %d KiB", grown>>10)
 	if grown > 16<<20 {
 		t.Errorf("the invalidations left %d bytes in Redis", grown)
+	}
+}
+
+func TestFleetRevivesNothingOnceTheLogHasMovedOn(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	f := newFleet(t, server.Client())
+	writer := f.join(server.Client())
+
+	f.warm("/evicted")
+	writer.invalidate(fleetByURL, "/evicted")
+	for _, token := range f.keys(fleetTokens) {
+		server.Do("DEL", token)
+	}
+	f.warm("http://other.example/evicted") // makes the same tokens anew
+	f.warm("/invalidated")
+	writer.invalidate(fleetByURL, "/invalidated")
+	f.warm("/expired")
+	writer.invalidate(fleetSoftForms["Expire"], "/expired")
+	writer.overflowLog()
+
+	newcomer := f.join(f.redis)
+	f.awaitRedisUse(newcomer)
+	for _, url := range []string{"/evicted", "/invalidated", "/expired"} {
+		newcomer.expect(url, f.write(url))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -140,7 +141,12 @@ func (p *Proxy) HoldReply(match func(Command) bool) (caught <-chan struct{}, rel
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.holds = append(p.holds, h)
-	return h.caught, sync.OnceFunc(func() { close(h.released) })
+	return h.caught, sync.OnceFunc(func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.holds = slices.DeleteFunc(p.holds, func(other *hold) bool { return other == h })
+		close(h.released)
+	})
 }
 
 // Record returns the round trips that began while f ran, in order.
