@@ -14,7 +14,7 @@ const maxBytes = 1 << (26 + bits.UintSize/8)
 // hash is all that a table, or another instance, learns of an id, so it must
 // never change. With a faster one, clients could make ids that collide with a real one.
 func hash(id string) uint64 {
-	sum := sha256.Sum256([]byte(id))
+	sum := sha256.Sum256(append(make([]byte, 0, 128), id...)) // on the stack, for most ids
 	return binary.BigEndian.Uint64(sum[:])
 }
 
