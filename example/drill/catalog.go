@@ -7,7 +7,10 @@ import (
 	"time"
 )
 
-// A size is the full set or the shortened one.
+// A size is the full set or the shortened one. The latter has fewer keys,
+// shorter lifetimes and less traffic, to suit the embedded Redis, and the same
+// formulas for its targets. Its ratios to the plain cache are smaller, since
+// they grow with the TTL.
 type size bool
 
 const (
@@ -68,16 +71,16 @@ func newDrill(name, title string, w workload, rows ...row) drill {
 // can expire a second time.
 func avalanche(s size, zipf bool) drill {
 	w := workload{
-		instances: 4, keys: by(s, 10_000, 1000), zipf: zipf,
-		ttl:    by(s, 60*time.Second, 8*time.Second),
-		length: by(s, 70*time.Second, 9*time.Second),
-		rates:  rates{page: by(s, 10_000, 4000)},
+		instances: 4, keys: by(s, 10_000, 1200), zipf: zipf,
+		ttl:    by(s, 60*time.Second, 20*time.Second),
+		length: by(s, 70*time.Second, 23*time.Second),
+		rates:  rates{page: by(s, 10_000, 2000)},
 	}
 	limit := float64(w.keys) / (jitter * w.ttl.Seconds())
 	return newDrill("avalanche", "Avalanche after a warm-up", w,
-		row{name: "none", wave: by(s, "avalanche, none", fmt.Sprint("avalanche ", zipf))},
+		row{name: "none", wave: by(s, "avalanche, none", "avalanche")},
 		row{
-			name: "seawall", wave: by(s, "avalanche", fmt.Sprint("avalanche ", zipf)),
+			name: "seawall", wave: "avalanche",
 			defence: &defence{jitter: jitter, warm: true}, limit: limit,
 			targets: []target{peakWithin(1.25, limit, "keys ÷ spread"), answered(1), noOlderThan(w.ttl)},
 		})
@@ -86,10 +89,10 @@ func avalanche(s size, zipf bool) drill {
 // defences adds the post-mortem's defences one by one. Its backup copy is Logical here.
 func defences(s size, zipf bool) drill {
 	w := workload{
-		instances: 4, keys: by(s, 10_000, 500), zipf: zipf,
-		ttl:    by(s, 30*time.Second, 3*time.Second),
-		length: by(s, 200*time.Second, 20*time.Second),
-		rates:  rates{page: by(s, 7800, 780)},
+		instances: 4, keys: by(s, 10_000, 300), zipf: zipf,
+		ttl:    by(s, 30*time.Second, 6*time.Second),
+		length: by(s, 200*time.Second, 40*time.Second),
+		rates:  rates{page: by(s, 7800, 500)},
 	}
 	maxStale := 5 * w.ttl
 	spread := float64(w.keys) / (jitter * w.ttl.Seconds())
@@ -99,8 +102,8 @@ func defences(s size, zipf bool) drill {
 	rate := int(1.35 * limit)
 
 	// The rows with a latency target run apart from those that load the machine.
-	others := fmt.Sprint("defences ", zipf)
-	return newDrill("defences", "The five defences compared", w,
+	others := by(s, fmt.Sprint("defences ", zipf), "all defences")
+	d := newDrill("defences", "The five defences compared", w,
 		row{name: "none", wave: others},
 		row{name: "jitter", wave: others, limit: spread, defence: &defence{jitter: jitter, noMemory: true}},
 		row{name: "jitter + local cache", wave: others, limit: spread, defence: &defence{jitter: jitter}},
@@ -113,6 +116,10 @@ func defences(s size, zipf bool) drill {
 				p99Under(10 * time.Millisecond), noOlderThan(w.ttl + maxStale),
 			},
 		})
+	if s == short && zipf { // the embedded Redis can't take all ten rows at once
+		d.rows = slices.Delete(d.rows, 1, len(d.rows)-1)
+	}
+	return d
 }
 
 // breakdown lets one hot key expire, again and again.
@@ -139,8 +146,8 @@ func breakdown(s size) drill {
 // penetration scans for ids that don't exist, while no real page expires.
 func penetration(s size) drill {
 	w := workload{
-		instances: 4, keys: by(s, 10_000, 1000), ttl: 5 * time.Minute,
-		length: by(s, 40*time.Second, 8*time.Second),
+		instances: 4, keys: by(s, 10_000, 500), ttl: 5 * time.Minute,
+		length: by(s, 40*time.Second, 6*time.Second),
 		rates:  rates{page: by(s, 2000, 500), scan: 10_000},
 	}
 	return newDrill("penetration", "Penetration by missing ids", w,
@@ -155,7 +162,7 @@ func penetration(s size) drill {
 func redisLost(s size) drill {
 	beat := by(s, 5*time.Second, time.Second)
 	w := workload{
-		instances: 4, keys: by(s, 10_000, 500), ttl: 4 * beat, length: 10 * beat,
+		instances: 4, keys: by(s, 10_000, 200), ttl: 4 * beat, length: 10 * beat,
 		rates:  rates{page: by(s, 5000, 1000)},
 		faults: []fault{{redisKilled, 2 * beat, 4 * beat}, {redisFrozen, 6 * beat, 8 * beat}},
 	}
@@ -171,7 +178,7 @@ func redisLost(s size) drill {
 func everything(s size) drill {
 	beat := by(s, 5*time.Second, time.Second)
 	w := workload{
-		instances: 4, keys: by(s, 10_000, 500), ttl: 4 * beat, length: 12 * beat,
+		instances: 4, keys: by(s, 10_000, 200), ttl: 4 * beat, length: 12 * beat,
 		rates:  by(s, rates{page: 5000, hot: 2000, scan: 3000}, rates{page: 1000, hot: 400, scan: 600}),
 		faults: []fault{{redisKilled, 3 * beat, 5 * beat}, {redisFrozen, 8 * beat, 10 * beat}},
 	}
@@ -190,7 +197,7 @@ func soak(s size) drill {
 	beat := by(s, 5*time.Second, time.Second/2)
 	round := 12 * beat
 	w := workload{
-		instances: 4, keys: by(s, 10_000, 500), ttl: 4 * beat, length: 10 * round,
+		instances: 4, keys: by(s, 10_000, 200), ttl: 4 * beat, length: 10 * round,
 		rates: by(s, rates{page: 3000, hot: 500, scan: 1000, write: 20}, rates{page: 600, hot: 100, scan: 200, write: 10}),
 	}
 	for at := time.Duration(0); at < w.length; at += round {

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -128,14 +129,22 @@ func (f *fleet) visitAll(ctx context.Context, in instance) error {
 		if ctx.Err() != nil {
 			break
 		}
-		visits.Go(func() error {
-			if r := get(ctx, in.router, path); r.status != http.StatusOK {
-				return fmt.Errorf("GET %s: status %d", path, r.status)
-			}
-			return nil
-		})
+		visits.Go(func() error { return visit(ctx, in.router, path) })
 	}
 	return visits.Wait()
+}
+
+// visit asks until it gets the page. While Redis is slow, Origin.Rate may turn it away.
+func visit(ctx context.Context, router http.Handler, path string) error {
+	for deadline := time.Now().Add(patience); ; {
+		status := get(ctx, router, path).status
+		if status == http.StatusOK {
+			return nil
+		}
+		if time.Now().After(deadline) || !sleepUntil(ctx, time.Now().Add(100*time.Millisecond)) {
+			return fmt.Errorf("GET %s: status %d", path, status)
+		}
+	}
 }
 
 // redisErrors returns how many calls to Redis have failed or taken too long.
