@@ -157,7 +157,7 @@ func (f *fill) renew() {
 	kept := old.Fields.Without(func(name string) bool {
 		return update.Has(name) || name == "Date" || name == "Age" || name == "Etag" && old.Is(entry.MadeETag)
 	})
-	f.rec.Status, f.rec.Fields, f.rec.Body = old.Status, append(kept, update...), old.Body
+	f.rec.Status, f.rec.Fields, f.rec.Body = old.Status, slices.Concat(kept, update), old.Body
 	f.tags.add(slices.DeleteFunc(slices.Clone(old.Names), func(n entry.Name) bool { return slices.Contains(f.names, n) }))
 	f.assess()
 }

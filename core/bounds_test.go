@@ -51,13 +51,13 @@ func TestHeapStaysNearMaxMemory(t *testing.T) {
 func TestMassStalenessRefreshesFromASmallPool(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const keys = 100_000
-		var inside, most atomic.Int64
+		var inside atomic.Int64
 		cache, page := quietCache(t, core.Options{}), bare(10)
 		h := routerOf("nethttp", cache, core.Policy{TTL: time.Minute, Public: true, Refresh: core.Logical, MaxStale: time.Hour},
 			func(w http.ResponseWriter, r *http.Request) {
 				if core.IsBackground(r) {
-					n := inside.Add(1)
-					for m := most.Load(); n > m && !most.CompareAndSwap(m, n); m = most.Load() {
+					if inside.Add(1) > 8 {
+						t.Error("more than 8 refreshes at once")
 					}
 					time.Sleep(time.Second)
 					inside.Add(-1)
@@ -81,8 +81,8 @@ func TestMassStalenessRefreshesFromASmallPool(t *testing.T) {
 			t.Errorf("%d more goroutines for %d stale keys", grown, keys)
 		}
 		time.Sleep(10*time.Second + time.Millisecond)
-		if done := cache.Stats().Routes[0].Origin.Background; most.Load() != 8 || done != 80 {
-			t.Errorf("%d refreshes at once and %d in ten seconds, want 8 and 80", most.Load(), done)
+		if done := cache.Stats().Routes[0].Origin.Background; done != 80 {
+			t.Errorf("%d refreshes of a second each in ten seconds, want 80", done)
 		}
 	})
 }

@@ -74,8 +74,9 @@ func (f *fill) run() Result {
 	f.running.Store(true)
 	defer func() {
 		// Outer middleware reads these from its own request, and the server removes the form's files.
-		f.Request.Pattern = cmp.Or(r.Pattern, f.Request.Pattern)
-		f.Request.MultipartForm = r.MultipartForm
+		if r.Pattern != f.Request.Pattern || r.MultipartForm != f.Request.MultipartForm {
+			f.Request.Pattern, f.Request.MultipartForm = r.Pattern, r.MultipartForm
+		}
 		if !returned {
 			f.panicked()
 		}

@@ -129,7 +129,7 @@ func (f *Fleet) store(batch []*pending) error {
 		}
 		checked := f.view.Load() // before Valid, which then covers all up to here
 		for _, p := range batch {
-			if p.env != nil && !(checked.epoch == before.epoch && p.Valid() && p.env.seal(tokens, checked)) {
+			if p.env != nil && (checked.epoch != before.epoch || !p.Valid() || !p.env.seal(tokens, checked)) {
 				p.env = nil
 			}
 		}

@@ -29,14 +29,14 @@ type Hub interface {
 	Watch(r *http.Request, answered func(status int)) bool
 }
 
-// A Subscriber's methods must not block.
+// A Subscriber follows a set. Its methods must not block.
 type Subscriber interface {
 	Joined(member uint64)
 	// Lost says that some members may never be told.
 	Lost()
 }
 
-// A Handle, embedded in a cache, lets Of reach its Hub.
+// A Handle lets Of reach the Hub of the cache that embeds it.
 type Handle struct{ hub Hub }
 
 // To returns a Handle to hub.
