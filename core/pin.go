@@ -17,6 +17,7 @@ import (
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/memory"
+	"github.com/seawall/seawall/core/internal/why"
 )
 
 const maxPins = 1024
@@ -58,7 +59,7 @@ func (c *Cache) Pin(ctx context.Context, url string, o PinOptions) error {
 			err, hopeless = missingError(missing), true
 		}
 	}
-	if hopeless {
+	if hopeless || err != nil && ctx.Err() != nil {
 		c.pins.remove(func(q *pin) bool { return q == p })
 	}
 	if err != nil {
@@ -122,7 +123,10 @@ func (s *pins) index() {
 func (s *pins) add(p *pin) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.all = slices.DeleteFunc(s.all, func(q *pin) bool { return reflect.DeepEqual(q.target, p.target) })
+	if i := slices.IndexFunc(s.all, func(q *pin) bool { return reflect.DeepEqual(q.target, p.target) }); i >= 0 {
+		p.key, s.all[i] = s.all[i].key, p
+		return true
+	}
 	if len(s.all) >= maxPins {
 		return false
 	}
@@ -167,7 +171,8 @@ func (c *Cache) keepPins(ctx context.Context) {
 		due, next := c.duePins()
 		for _, p := range due {
 			pool.Go(func() error {
-				if r := c.fetchPin(ctx, p); r.failure() != nil && ctx.Err() == nil && c.everyMinute(&c.pins.quiet) {
+				if r := c.fetchPin(ctx, p); r.failure() != nil && r.reason != why.Invalidated &&
+					ctx.Err() == nil && c.everyMinute(&c.pins.quiet) {
 					c.log.Warn("seawall: a pinned URL could not be refreshed", "url", p.url, "error", r.failure())
 				}
 				return nil
@@ -209,6 +214,8 @@ func (c *Cache) fetchPin(ctx context.Context, p *pin) jobResult {
 	p.busy, p.names, p.next = false, nil, c.clock.Now().Add(min(p.every, time.Second))
 	if r.failure() == nil {
 		p.names, p.since, p.next = r.entry.Names, since, r.entry.Born.Add(p.every)
+	} else if r.reason == why.Invalidated {
+		p.next = c.clock.Now() // the origin is well, and has something newer
 	}
 	return r
 }

@@ -73,18 +73,20 @@ func (c *Cache) Ramp(ctx context.Context, o RampOptions) (RampReport, error) {
 	if err := o.complete(); err != nil {
 		return RampReport{Share: c.origin.currentShare()}, err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, o.Deadline, errors.New("the deadline passed"))
-	defer cancel()
-	defer context.AfterFunc(c.tasks.ctx, cancel)()
+	ctx, stop := context.WithTimeoutCause(ctx, o.Deadline, errors.New("the deadline passed"))
+	defer stop()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(c.tasks.ctx, func() { cancel(errClosed) })()
 
 	var report RampReport
 	var err error
 	safe := min(c.origin.currentShare(), o.Steps[0])
 	for i, share := range o.Steps {
-		step := RampStep{Share: share}
-		if err = c.SetShare(context.WithoutCancel(ctx), share); err == nil {
-			step, err = c.holdStep(ctx, o, share, i == 0)
-		}
+		// If Redis is away the step waits for it, since the counts come from there.
+		_ = c.SetShare(context.WithoutCancel(ctx), share)
+		var step RampStep
+		step, err = c.holdStep(ctx, o, share, i == 0)
 		if report.Steps = append(report.Steps, step); err != nil {
 			break
 		}
@@ -126,8 +128,7 @@ func (c *Cache) holdStep(ctx context.Context, o RampOptions, share float64, firs
 	step := RampStep{Share: share}
 	hits, lookups := c.tally()
 	for {
-		sleep(ctx, o.Hold)
-		if math.Abs(c.origin.currentShare()-share) > 1e-5 {
+		if !c.shareLasts(ctx, share, o.Hold) {
 			return step, errOverruled
 		}
 		h, l := c.tally()
@@ -148,6 +149,16 @@ func (c *Cache) holdStep(ctx context.Context, o RampOptions, share float64, firs
 			return step, nil
 		case measured && !first:
 			return step, fmt.Errorf("the hit rate fell to %.1f%% at a share of %g%%", 100*step.HitRate, 100*share)
+		}
+	}
+}
+
+// shareLasts waits for d, or until ctx ends. It reports false as soon as the share is another.
+func (c *Cache) shareLasts(ctx context.Context, share float64, d time.Duration) bool {
+	for end := time.Now().Add(d); ; {
+		waiting := sleep(ctx, min(time.Until(end), 100*time.Millisecond)) && time.Now().Before(end)
+		if same := math.Abs(c.origin.currentShare()-share) < 1e-5; !same || !waiting { // Redis rounds it
+			return same
 		}
 	}
 }

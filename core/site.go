@@ -51,7 +51,25 @@ func targetOf(base *url.URL, header http.Header, s string) (target, error) {
 	if err != nil {
 		return target{}, err
 	}
-	return target{uri: u.RequestURI(), host: cmp.Or(u.Host, base.Host), secure: cmp.Or(u.Scheme, base.Scheme) == "https", header: header}, nil
+	return target{uri: requestURI(s), host: cmp.Or(u.Host, base.Host), secure: cmp.Or(u.Scheme, base.Scheme) == "https", header: header}, nil
+}
+
+// requestURI returns a URL's path and query as a browser would send them. Keys
+// have them byte for byte, and url.URL would escape more, such as | and ^.
+func requestURI(url string) string {
+	url, _, _ = strings.Cut(url, "#")
+	if _, rest, absolute := strings.Cut(url, "://"); absolute && url[0] != '/' {
+		url = "/" + strings.TrimPrefix(rest[strings.IndexAny(rest+"/", "/?"):], "/")
+	}
+	uri := make([]byte, 0, len(url))
+	for _, b := range []byte(url) {
+		if b <= ' ' || b > '~' || b == '"' || b == '<' || b == '>' {
+			uri = fmt.Appendf(uri, "%%%02X", b)
+		} else {
+			uri = append(uri, b)
+		}
+	}
+	return string(uri)
 }
 
 // entrance returns the root for requests that no client has prompted.
