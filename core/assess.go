@@ -134,11 +134,15 @@ func (f *fill) verdict(status int) verdict {
 		return failed
 	case f.reason == why.Credentials || f.reason == why.Partial:
 		return again // that was about this request, not its key
-	case status == http.StatusTooManyRequests || status == http.StatusRequestTimeout ||
-		f.reason == why.Unrepeatable || f.reason == why.RequestSize:
+	case troubled(status) || f.reason == why.Unrepeatable || f.reason == why.RequestSize:
 		return solitary // an origin in trouble must not lose its gate
 	}
 	return unshareable
+}
+
+// troubled reports whether a status says that the origin is unwell or busy.
+func troubled(status int) bool {
+	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 }
 
 // confirmed reports whether the handler says that the copy it was asked about is still right.
@@ -151,6 +155,8 @@ func (f *fill) renew() {
 		switch field.Name {
 		case "Content-Length", "Content-Encoding", "Content-Type", "Content-Range":
 			return true // these describe the stored body
+		case "Etag":
+			return !old.Is(entry.MadeETag)
 		}
 		return field.Op == entry.Delete
 	})

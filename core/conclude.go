@@ -181,7 +181,9 @@ func (f *fill) status() string {
 		return bypassStatus(f.reason)
 	}
 	status := "seawall; fwd=miss"
-	if f.copy.Entry != nil {
+	if e := f.copy.Entry; e != nil && f.started < e.Due() {
+		status = "seawall; fwd=request"
+	} else if e != nil {
 		status = "seawall; fwd=stale"
 	}
 	if f.reason != why.None {

@@ -35,7 +35,7 @@ func (h hub) CatchUp(r *http.Request) bool {
 	if x := markOf(r).asking; x != nil {
 		allowance = &x.allowance
 	}
-	return h.c.fleet == nil || h.c.fleet.CatchUp(r.Context(), allowance) == nil
+	return h.c.fleet == nil || h.c.fleet.CatchUp(allowance) == nil
 }
 
 func (hub) Watch(r *http.Request, answered func(status int)) bool {

@@ -66,7 +66,7 @@ func (r *jobResult) failure() error {
 		return errors.New("the origin's limits had no room for it")
 	case r.astray:
 		return fmt.Errorf("it was answered with status %d before it reached a cached route", r.status)
-	case r.status >= http.StatusInternalServerError:
+	case troubled(r.status):
 		return fmt.Errorf("the handler failed with status %d", r.status)
 	case r.reason == why.Status:
 		return fmt.Errorf("not cacheable: status %d", r.status)
@@ -78,7 +78,7 @@ func (r *jobResult) failure() error {
 
 // uncacheable reports whether the origin is well, and the answer not for storing.
 func (r *jobResult) uncacheable() bool {
-	return r.err == nil && !r.shed && r.status < http.StatusInternalServerError &&
+	return r.err == nil && !r.shed && !troubled(r.status) &&
 		r.reason != why.Incomplete && r.reason != why.Invalidated && (r.astray || r.reason != why.None)
 }
 

@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"net/http"
 
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/memory"
@@ -67,7 +66,7 @@ func (c *Cache) refresh(ctx context.Context, j *job) {
 	case r.uncacheable(), r.entry != nil && r.key != j.key:
 		c.memory.Note(j.key, memory.Inline)
 	case r.shed && c.origin.currentShare() > 0:
-	case r.err != nil || r.status >= http.StatusInternalServerError:
+	case r.err != nil || troubled(r.status):
 		c.memory.Note(j.key, memory.Resting)
 	}
 }

@@ -82,9 +82,8 @@ func (f *fill) request() *http.Request {
 	if e := f.renews; e != nil {
 		if etag := e.Fields.Get("Etag"); etag != "" && !e.Is(entry.MadeETag) {
 			r.Header.Set("If-None-Match", etag)
-		}
-		if modified := e.Fields.Get("Last-Modified"); modified != "" {
-			r.Header.Set("If-Modified-Since", modified)
+		} else {
+			r.Header.Set("If-Modified-Since", e.Fields.Get("Last-Modified"))
 		}
 	}
 	return r

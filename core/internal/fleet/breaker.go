@@ -86,9 +86,8 @@ func (f *Fleet) ask(a *Allowance, suspect string, queue func(redis.Pipeliner)) e
 	if !f.Usable() || a.spent >= allowance {
 		return ErrAway
 	}
-	start := f.Clock.Now()
-	err := f.do(allowance-a.spent, queue)
-	a.spent += f.Clock.Now().Sub(start)
+	waited, err := f.timed(allowance-a.spent, queue)
+	a.spent += waited
 	if err != nil {
 		f.trip(suspect)
 	}

@@ -21,10 +21,11 @@ const (
 // A follower is the state of the one goroutine that reads and writes the log.
 type follower struct {
 	*Fleet
-	last      string   // the record at the view's position, to notice a log that was rewritten
-	unsent    []Record // this round's
-	unstamped []logged // ours, in the log but not yet on their tokens
-	recent    []logged // ours, kept in case Redis loses them
+	last      string        // the record at the view's position, to notice a log that was rewritten
+	unsent    []Record      // this round's
+	unstamped []logged      // ours, in the log but not yet on their tokens
+	recent    []logged      // ours, kept in case Redis loses them
+	latency   time.Duration // of the last call
 	nextRoll  clock.Time
 }
 
@@ -60,7 +61,7 @@ func (f *follower) round() {
 		r.err = f.stamp()
 	}
 	trouble := r.err
-	if v := f.view.Load(); trouble == nil && v.high-v.low > allowance {
+	if trouble == nil && f.latency > allowance {
 		trouble = errors.New("too slow for a request")
 	}
 	f.log.mu.Lock()
@@ -125,7 +126,8 @@ func (f *follower) call(batch []Record) (page, error) {
 	roll, ledger := f.rollCall(due), f.ledgerCall(due)
 
 	var cmd *redis.Cmd
-	err := f.do(patience, func(p redis.Pipeliner) {
+	var err error
+	f.latency, err = f.timed(patience, func(p redis.Pipeliner) {
 		cmd = p.Eval(f.ctx, logScript, f.fixedKeys("head", "log"), args...)
 		roll.queue(f.ctx, p)
 		ledger.queue(f.ctx, p)

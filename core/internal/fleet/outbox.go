@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -63,7 +64,7 @@ func (f *Fleet) Send(ctx context.Context, records []Record) error {
 	for batch := range slices.Chunk(records, sendBatch) {
 		r, prompt := f.enqueue(batch)
 		if err == nil {
-			err = f.await(ctx, r, prompt, allowance)
+			_, err = f.await(ctx, r, prompt, allowance)
 		}
 	}
 	if err != nil {
@@ -74,14 +75,14 @@ func (f *Fleet) Send(ctx context.Context, records []Record) error {
 
 // CatchUp returns once this instance has applied every record that was in the
 // log when it was called.
-func (f *Fleet) CatchUp(ctx context.Context, a *Allowance) error {
+func (f *Fleet) CatchUp(a *Allowance) error {
 	if !f.Usable() || a.spent >= allowance {
 		return ErrAway
 	}
-	start := f.Clock.Now()
-	err := f.catchUp(ctx, allowance-a.spent)
-	a.spent += f.Clock.Now().Sub(start)
-	if err != nil && ctx.Err() == nil {
+	r, prompt := f.enqueue(nil)
+	waited, err := f.await(f.ctx, r, prompt, allowance-a.spent)
+	a.spent += waited
+	if err != nil {
 		f.trip("")
 	}
 	return err
@@ -89,7 +90,8 @@ func (f *Fleet) CatchUp(ctx context.Context, a *Allowance) error {
 
 func (f *Fleet) catchUp(ctx context.Context, timeout time.Duration) error {
 	r, prompt := f.enqueue(nil)
-	return f.await(ctx, r, prompt, timeout)
+	_, err := f.await(ctx, r, prompt, timeout)
+	return err
 }
 
 // enqueue returns the round that will send records.
@@ -100,25 +102,14 @@ func (f *Fleet) enqueue(records []Record) (r *round, prompt bool) {
 	return f.log.next, f.log.prompt
 }
 
-func (f *Fleet) await(ctx context.Context, r *round, prompt bool, timeout time.Duration) error {
-	if !prompt {
-		return ErrAway
+func (f *Fleet) await(ctx context.Context, r *round, prompt bool, timeout time.Duration) (time.Duration, error) {
+	if !prompt || f.ctx.Err() != nil {
+		return 0, ErrAway
 	}
 	f.kick()
-	timer := time.NewTimer(timeout)
-	defer timer.Stop()
-	err := ErrAway
-	select {
-	case <-r.done:
-	case <-timer.C:
-	case <-f.ctx.Done():
-	case <-ctx.Done():
-		err = ctx.Err()
+	waited, ok := f.wait(ctx, r.done, timeout)
+	if !ok {
+		return waited, cmp.Or(ctx.Err(), ErrAway)
 	}
-	select {
-	case <-r.done:
-		return r.err
-	default:
-		return err
-	}
+	return waited, r.err
 }

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -31,31 +32,62 @@ type op struct {
 	queue     func(redis.Pipeliner)
 	abandoned atomic.Bool
 	end       int // of its commands in the pipeline
-	done      chan error
+	err       error
+	done      chan struct{}
 }
 
 // do runs the commands that queue adds. A command that times out may still
 // land later, and go-redis may send one twice, so all must be safe for that.
 func (f *Fleet) do(timeout time.Duration, queue func(redis.Pipeliner)) error {
-	o := &op{queue: queue, done: make(chan error, 1)}
+	_, err := f.timed(timeout, queue)
+	return err
+}
+
+// timed is do, and also returns how long Redis kept it waiting.
+func (f *Fleet) timed(timeout time.Duration, queue func(redis.Pipeliner)) (time.Duration, error) {
+	o := &op{queue: queue, done: make(chan struct{})}
 	select {
 	case f.pipes.ops <- o:
 	default:
-		return ErrAway
+		return 0, ErrAway
 	}
-	timer := time.NewTimer(timeout)
+	waited, ok := f.wait(f.ctx, o.done, timeout)
+	if !ok {
+		o.abandoned.Store(true)
+		return waited, ErrAway
+	}
+	return waited, o.err
+}
+
+// wait reports whether done is closed within the timeout.
+//
+// Time in which this process could not have taken the answer isn't charged, up
+// to patience. A stampede or a CPU limit would otherwise look like a slow
+// Redis, and take the fleet's lock away just when it is needed.
+func (f *Fleet) wait(ctx context.Context, done <-chan struct{}, timeout time.Duration) (charged time.Duration, ok bool) {
+	const slice, late = 15 * time.Millisecond, 3 * time.Millisecond
+	start := f.Clock.Now()
+	timer := time.NewTimer(min(slice, timeout))
 	defer timer.Stop()
-	select {
-	case err := <-o.done:
-		return err
-	case <-timer.C:
-	case <-f.ctx.Done():
+	for from := start; ; {
+		select {
+		case <-done:
+		case <-ctx.Done():
+		case <-timer.C:
+			runtime.Gosched() // a timer jumps the queue in which the worker may be waiting
+		}
+		now := f.Clock.Now()
+		charged, from = charged+min(now.Sub(from), slice+late), now
+		select {
+		case <-done:
+			return charged, true
+		default:
+		}
+		if charged >= timeout || now.Sub(start) >= timeout+patience || ctx.Err() != nil {
+			return charged, false
+		}
+		timer.Reset(min(slice, timeout-charged))
 	}
-	o.abandoned.Store(true)
-	if len(o.done) > 0 { // this goroutine was the slow one
-		return <-o.done
-	}
-	return ErrAway
 }
 
 func (f *Fleet) addWorker() bool {
@@ -129,13 +161,14 @@ func (f *Fleet) exec(ctx context.Context, batch []*op) {
 	for _, o := range batch {
 		switch {
 		case start == o.end:
-			o.done <- ErrAway
+			o.err = ErrAway
 		case fatal(err):
-			o.done <- err // a connection's error is not always set on its commands
+			o.err = err // a connection's error is not always set on its commands
 		default:
-			o.done <- firstFatal(cmds[start:o.end])
+			o.err = firstFatal(cmds[start:o.end])
 		}
 		start = o.end
+		close(o.done)
 	}
 }
 

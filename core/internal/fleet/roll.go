@@ -44,7 +44,8 @@ type roll struct {
 
 	mu             sync.Mutex
 	share, version int64
-	changes, sent  int // how many changes were made here, and how many Redis has
+	replaces       int64 // the share that the unsent change is meant for
+	changes, sent  int   // how many changes were made here, and how many Redis has
 }
 
 // Instances returns how many instances there were when Redis last answered.
@@ -52,12 +53,28 @@ func (f *Fleet) Instances() int { return int(max(f.roll.instances.Load(), 1)) }
 
 // Share changes the fleet's setting. It holds here at once; after an error, it
 // reaches the others when Redis returns.
-func (f *Fleet) Share(ctx context.Context, share float64) error {
+func (f *Fleet) Share(ctx context.Context, share float64) error { return f.share(ctx, anything, share) }
+
+// SwapShare is Share, unless someone has changed the setting from old.
+func (f *Fleet) SwapShare(ctx context.Context, old, share float64) error {
+	return f.share(ctx, parts(old), share)
+}
+
+const anything = -1
+
+func parts(share float64) int64 { return int64(math.Ceil(share*whole - 1e-6)) }
+
+func (f *Fleet) share(ctx context.Context, old int64, share float64) error {
 	r := &f.roll
 	r.mu.Lock()
-	r.share = int64(math.Ceil(share*whole - 1e-6))
-	r.changes++
-	f.SetShare(float64(r.share) / whole)
+	if old == anything || old == r.share {
+		if old == anything || r.changes == r.sent { // else Redis still has what the first change replaces
+			r.replaces = old
+		}
+		r.share = parts(share)
+		r.changes++
+		f.SetShare(float64(r.share) / whole)
+	}
 	r.mu.Unlock()
 	return f.catchUp(ctx, allowance)
 }
@@ -75,7 +92,7 @@ func (f *Fleet) rollCall(due bool) *call {
 		script: rollScript,
 		keys:   f.fixedKeys("state", "members"),
 		args: []any{f.id, longest.Milliseconds(), r.share, r.version, changes != r.sent,
-			hits - r.sentHits, lookups - r.sentLookups},
+			hits - r.sentHits, lookups - r.sentLookups, r.replaces},
 		then: func(reply []int64) {
 			r.instances.Store(reply[0])
 			r.hits.Store(uint64(reply[3]))

@@ -16,6 +16,9 @@ redis.call('PEXPIRE', members, 3000)
 
 -- An instance that knows a later version restores it: Redis has lost the setting.
 local stored = tonumber(redis.call('HGET', state, 'version') or '0')
+if changed and ARGV[8] ~= '-1' then -- only in place of that share
+  changed = (redis.call('HGET', state, 'share') or ARGV[8]) == ARGV[8]
+end
 if changed then
   version = math.max(now, version + 1, stored + 1)
 end
