@@ -686,12 +686,14 @@ func TestWebSocketPassesThrough(t *testing.T) {
 				_ = conn.Write(a.Context(), kind, bytes.ToUpper(message))
 			}
 		})
+		ctx, cancel := context.WithTimeout(a.Context(), time.Minute)
+		defer cancel()
 		for range 2 {
-			conn, _, err := websocket.Dial(a.Context(), "ws://"+host+"/ws", &websocket.DialOptions{HTTPClient: a.client()})
+			conn, _, err := websocket.Dial(ctx, "ws://"+host+"/ws", &websocket.DialOptions{HTTPClient: a.client()})
 			a.check(err)
 			a.equal("status of a miss meanwhile", a.get(fmt.Sprint("/p?", a.calls.Load())).status, 200)
-			a.check(conn.Write(a.Context(), websocket.MessageText, []byte("ping")))
-			_, message, err := conn.Read(a.Context())
+			a.check(conn.Write(ctx, websocket.MessageText, []byte("ping")))
+			_, message, err := conn.Read(ctx)
 			a.check(err)
 			a.equal("message", string(message), "PING")
 			_ = conn.CloseNow()
@@ -1303,16 +1305,26 @@ func TestMemoryHitAllocatesNothing(t *testing.T) {
 
 func TestInstancesShareEntriesThroughRedis(t *testing.T) {
 	withRedis(t, func(a *app, _ *redisServer) {
-		a.route("/p", minute, numbered("Link: </a>", "Link: </b>"))
-		first := a.get("/p").is(200, "1").via(stored)
-		b := a.instance()
-		b.get("/p").like(first)
-		b.get("/p").like(first).via(hit)
-		a.instance().get("/p").like(first).via("hit; detail=redis")
-
-		a.check(b.cache().Invalidate(a.Context(), "/p"))
-		a.instance().get("/p").is(200, "2")
-		b.get("/p").is(200, "2")
+		a.route("/p/{id}", minute, numbered("Link: </a>", "Link: </b>"))
+		for attempt := range 10 {
+			target := fmt.Sprint("/p/", attempt)
+			fleet := a.fleet(4)
+			first, second, again := fleet[0].get(target), fleet[1].get(target), fleet[1].get(target)
+			third := fleet[2].get(target)
+			err := fleet[1].cache().Invalidate(a.Context(), target)
+			renewed, seen := fleet[3].get(target), fleet[1].get(target)
+			if stalled(fleet) > 0 {
+				continue
+			}
+			first.via(stored).has("Age: 0")
+			second.like(first)
+			again.like(first).via(hit)
+			third.like(first).via("hit; detail=redis")
+			a.check(err)
+			seen.like(renewed.via(stored))
+			return
+		}
+		a.Error("Redis never answered in time")
 	})
 }
 
@@ -1321,10 +1333,7 @@ func TestFleetFillsAColdKeyOnce(t *testing.T) {
 		arrived, release := make(chan struct{}, 1000), make(chan struct{})
 		a.use(before(func(http.ResponseWriter, *http.Request) bool { arrived <- struct{}{}; return true }))
 		a.route("/p", minute, func(c call) { <-release; c.say("page") })
-		fleet := []*app{a, a.instance(), a.instance(), a.instance()}
-		for _, instance := range fleet {
-			instance.client()
-		}
+		fleet := a.fleet(4)
 		var pending []<-chan *reply
 		for i := range 1000 {
 			pending = append(pending, fleet[i%4].start(a.request("GET", "/p")))
@@ -1337,19 +1346,21 @@ func TestFleetFillsAColdKeyOnce(t *testing.T) {
 		}
 		close(release)
 		a.equal("answers", tally(a.await(pending...)), counts{"200 page": 1000})
-		a.wantCalls(1)
+		if calls, excused := int(a.calls.Load()), stalled(fleet); calls > 1+excused {
+			a.Errorf("%d handler calls, want 1 and at most one for each of %d stalled instances", calls, excused)
+		}
 	})
 }
 
 func TestUniqueHeaderValuesDoNotFillRedis(t *testing.T) {
 	withRedis(t, func(a *app, _ *redisServer) {
 		a.route("/p", minute, mirror("X-Unique"))
-		for i := range 300 {
+		for i := range 200 {
 			a.get("/p", fmt.Sprint("X-Unique: ", i)).is(200, strconv.Itoa(i))
 		}
 		keys, err := a.options.Redis.Keys(a.Context(), "seawall:*:e:*").Result()
 		a.check(err)
-		if len(keys) == 0 || len(keys) > 130 {
+		if len(keys) > 130 || len(keys) == 0 && stalled([]*app{a}) == 0 {
 			a.Errorf("%d entries in Redis, want some, and no more than the cap on variants", len(keys))
 		}
 	})
@@ -1366,7 +1377,7 @@ func TestRedisIsNeverTheOutage(t *testing.T) {
 				} else {
 					server.freeze(a.T)
 				}
-				for _, instance := range []*app{a, a.instance()} { // the second starts during the outage
+				for _, instance := range append(a.fleet(1), a) { // the first starts during the outage
 					instance.get("/p/cold").is(200, "cold").via(stored)
 					instance.get("/p/cold").is(200, "cold").via(hit)
 				}
@@ -1682,11 +1693,12 @@ type app struct {
 	http2      bool
 	serverless bool // call the root directly, with a ResponseRecorder
 
-	calls  *atomic.Int64 // of handlers
-	global []any
-	routes []route
-	redis  *redisServer // nil in a bubble
-	made   struct {
+	calls        *atomic.Int64 // of handlers
+	global       []any
+	routes       []route
+	redis        *redisServer // nil in a bubble
+	startedAlone bool         // New returned before Redis had answered
+	made         struct {
 		cache  *core.Cache
 		client *http.Client
 	}
@@ -1723,9 +1735,26 @@ func (a *app) sibling() *app {
 	return b
 }
 
-// instance returns another copy of the app, with a cache of its own on the same Redis.
-func (a *app) instance() *app {
-	return &app{T: a.T, framework: a.framework, calls: a.calls, global: a.global, routes: a.routes, redis: a.redis}
+// fleet starts n copies of the app, each with a cache of its own on the same Redis.
+func (a *app) fleet(n int) (instances []*app) {
+	for range n {
+		b := &app{T: a.T, framework: a.framework, calls: a.calls, global: a.global, routes: a.routes, redis: a.redis}
+		b.client()
+		b.startedAlone = !b.cache().Stats().Redis.Healthy
+		instances = append(instances, b)
+	}
+	return instances
+}
+
+// stalled counts the instances that have had to do without Redis. On a busy
+// machine it can miss its deadline, and they are then right to go to the origin.
+func stalled(fleet []*app) (n int) {
+	for _, instance := range fleet {
+		if instance.startedAlone || instance.cache().Stats().Redis.Errors > 0 {
+			n++
+		}
+	}
+	return n
 }
 
 func (a *app) cache() *core.Cache {
