@@ -175,7 +175,7 @@ func TestQuotaStartsAgainRatherThanGrow(t *testing.T) {
 	for i := range maxLocalNames - 1 {
 		take(strconv.Itoa(i))
 	}
-	if take("0") || take("0") {
+	if take("0") || take("1") {
 		t.Error("a name is forgotten before the limit")
 	}
 	if take("last"); !take("0") {

@@ -99,11 +99,11 @@ func (k *Rules) Append(b []byte, route *Route, r *http.Request, scope string, ou
 	b = appendPart(b, scope)
 
 	if len(r.Header) > 0 {
-		more, reason := Traits(0), why.None
-		if b, more, reason = k.appendHeaders(b, r.Header, outer); reason != why.None {
-			return b, 0, reason
+		keyed, more, reason := k.appendHeaders(b, r.Header, outer)
+		if reason != why.None {
+			return keyed, 0, reason
 		}
-		traits |= more
+		b, traits = keyed, traits|more
 	}
 	if len(outer) > 0 {
 		for name := range rfc.Members(outer["Vary"]) {

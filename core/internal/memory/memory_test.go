@@ -63,7 +63,7 @@ func TestEntryEndsOnTimeAndIsFreedUnasked(t *testing.T) {
 		if time.Sleep(life - 1); m.get("/p") == nil || m.get("/dead") != nil {
 			t.Error("an entry ends early, or a dead one is served")
 		}
-		if time.Sleep(1); m.get("/p") != nil {
+		if time.Sleep(time.Nanosecond); m.get("/p") != nil {
 			t.Error("an entry outlives its time")
 		}
 		time.Sleep(10 * time.Second)
