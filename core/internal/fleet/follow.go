@@ -195,7 +195,9 @@ func (f *follower) apply(p page) {
 		}
 		f.recent, f.unstamped = nil, nil
 	}
-	if p.seq > position {
+	// What was sent before this instance began says nothing of what it holds.
+	ancient := func(r Record) bool { return r.Kind != Gap && r.At < clock.Time(-2*patience) }
+	if p.seq > position && (old.epoch != 0 || len(p.records) == 0 || !ancient(p.decodeRecord(p.records[0]))) {
 		f.Apply(Record{Kind: Gap})
 	}
 	for _, s := range p.records {
@@ -204,7 +206,9 @@ func (f *follower) apply(p page) {
 		if r.invalidates() {
 			f.stamps.add(r, p.seq)
 		}
-		f.Apply(r)
+		if !ancient(r) {
+			f.Apply(r)
+		}
 		f.last = s
 	}
 	v := p.view

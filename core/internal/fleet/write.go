@@ -89,7 +89,7 @@ func (f *Fleet) drain() {
 }
 
 func (f *Fleet) write() {
-	for {
+	for away := false; ; {
 		var batch []*pending
 		select {
 		case p := <-f.writes.queue:
@@ -101,10 +101,11 @@ func (f *Fleet) write() {
 		case <-f.ctx.Done():
 			return
 		}
-		if !f.Usable() {
-			_ = f.catchUp(f.ctx, patience) // a round closes the breaker after a hiccup
+		// Writes wait out a hiccup. In an outage they are dropped.
+		for tries := 0; !away && !f.Usable() && tries < 100; tries++ {
+			f.sleep(10 * time.Millisecond)
 		}
-		if f.Usable() && f.store(batch) != nil {
+		if away = !f.Usable(); !away && f.store(batch) != nil {
 			f.trip("")
 		}
 		for _, p := range batch {

@@ -58,7 +58,7 @@ func (g *Gate) Enter(ctx context.Context, wait time.Duration, shared Shared) boo
 // Yield admits a background call once no client is waiting. It reports false
 // only when ctx ends.
 func (g *Gate) Yield(ctx context.Context, shared Shared) bool {
-	for g.queued.Load() > 0 || !g.try(ctx, shared) {
+	for g.queued.Load() > 0 || g.pace != nil && g.pace.wanted(shared) || !g.try(ctx, shared) {
 		if !sleep(ctx, 5*time.Millisecond) {
 			return false
 		}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ulule/limiter/v3"
 	"golang.org/x/sync/semaphore"
 )
 
@@ -16,15 +17,19 @@ type pace struct {
 	waiting atomic.Int64
 	refused atomic.Pointer[time.Time] // when the window was last found full
 
+	glanced atomic.Pointer[sighting]
+
 	// One caller at a time asks, for itself and those behind it.
-	turn    *semaphore.Weighted
-	credit  int64
-	granted time.Time
+	turn      *semaphore.Weighted
+	credit    int64
+	granted   time.Time
+	announced time.Time // when the fleet was last told that clients wait here
 }
 
 func newPace(rate int) *pace {
 	p := &pace{quota: NewQuota(), rate: rate, turn: semaphore.NewWeighted(1)}
 	p.refused.Store(&time.Time{})
+	p.glanced.Store(&sighting{})
 	return p
 }
 
@@ -46,6 +51,10 @@ func (p *pace) wait(ctx context.Context, shared Shared) bool {
 	}
 	defer p.turn.Release(1)
 	for !p.take(shared) {
+		if time.Since(p.announced) > glance {
+			p.announced = time.Now()
+			_, _ = shared.Count("waiting", 1, waitingWindow) // alone, it has nobody to tell
+		}
 		if !sleep(ctx, pause) {
 			return false
 		}
@@ -53,8 +62,28 @@ func (p *pace) wait(ctx context.Context, shared Shared) bool {
 	return true
 }
 
-// try takes a call from the rate if it has room. It asks less often than wait,
-// so that waiting clients on other instances get a new window first.
+// Instances tell each other, through a counter, that clients are waiting for the rate.
+const glance = 25 * time.Millisecond
+
+var waitingWindow = limiter.Rate{Limit: 1, Period: 400 * time.Millisecond}
+
+type sighting struct {
+	at      time.Time
+	waiting bool
+}
+
+// wanted reports whether clients of some instance have lately waited for the rate.
+func (p *pace) wanted(shared Shared) bool {
+	s := p.glanced.Load()
+	if time.Since(s.at) > 4*glance && p.glanced.CompareAndSwap(s, &sighting{time.Now(), s.waiting}) {
+		state, err := shared.Count("waiting", 0, waitingWindow)
+		s = &sighting{time.Now(), err == nil && state.Remaining == 0}
+		p.glanced.Store(s)
+	}
+	return s.waiting
+}
+
+// try takes a call from the rate if it has room.
 func (p *pace) try(ctx context.Context, shared Shared) bool {
 	if time.Since(*p.refused.Load()) < 2*pause {
 		return false
