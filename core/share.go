@@ -29,8 +29,25 @@ func (c *Cache) SetShare(ctx context.Context, share float64) error {
 	return nil
 }
 
+// swapShare sets the share unless it is no longer old, so that a ramp never
+// undoes an emergency switch that it hasn't heard of yet.
+func (c *Cache) swapShare(ctx context.Context, old, share float64) error {
+	if c.fleet == nil {
+		if c.origin.share.CompareAndSwap(math.Float64bits(old), math.Float64bits(share)) {
+			c.logShare(old, share)
+		}
+	} else if err := c.fleet.SwapShare(context.WithoutCancel(ctx), old, share); err != nil {
+		return fmt.Errorf("the share is set on this instance only, until Redis is back: %w", err)
+	}
+	return nil
+}
+
 func (c *Cache) applyShare(share float64) {
-	if old := math.Float64frombits(c.origin.share.Swap(math.Float64bits(share))); old != share {
+	c.logShare(math.Float64frombits(c.origin.share.Swap(math.Float64bits(share))), share)
+}
+
+func (c *Cache) logShare(old, share float64) {
+	if old != share {
 		c.log.Warn("seawall: the share of clients whose misses reach the origin has changed", "from", old, "to", share)
 	}
 }
@@ -81,10 +98,12 @@ func (c *Cache) Ramp(ctx context.Context, o RampOptions) (RampReport, error) {
 
 	var report RampReport
 	var err error
-	safe := min(c.origin.currentShare(), o.Steps[0])
+	last := c.origin.currentShare()
+	safe := min(last, o.Steps[0])
 	for i, share := range o.Steps {
 		// If Redis is away the step waits for it, since the counts come from there.
-		_ = c.SetShare(context.WithoutCancel(ctx), share)
+		_ = c.swapShare(ctx, last, share)
+		last = share
 		var step RampStep
 		step, err = c.holdStep(ctx, o, share, i == 0)
 		if report.Steps = append(report.Steps, step); err != nil {
@@ -94,7 +113,7 @@ func (c *Cache) Ramp(ctx context.Context, o RampOptions) (RampReport, error) {
 	}
 	if err != nil {
 		if !errors.Is(err, errOverruled) {
-			err = errors.Join(err, c.SetShare(context.WithoutCancel(ctx), safe))
+			err = errors.Join(err, c.swapShare(ctx, last, safe))
 		}
 		report.Reason = err.Error()
 		err = fmt.Errorf("seawall: the ramp stopped: %w", err)
