@@ -1,0 +1,164 @@
+package core_test
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/bloom"
+	"github.com/seawall/seawall/core/internal/redistest"
+)
+
+func TestExistsIsAskedOnlyOnAMissAndItsRefusalIsNotStored(t *testing.T) {
+	shopBothWays(t, func(t *testing.T, s *shop) {
+		var asked atomic.Int64
+		var open atomic.Bool
+		s.policy.Exists = func(*http.Request) bool { asked.Add(1); return open.Load() }
+		in := s.join()
+		for _, header := range [][]string{nil, {"Cookie", "sid=a"}, {"Range", "bytes=0-1"}, {"If-Match", "*"}} {
+			got := in.get("/p/1", header...)
+			if got.code != http.StatusNotFound || got.status != "seawall; detail=filtered" || got.header.Get("Cache-Control") != "no-store" {
+				t.Errorf("with %v: %v", header, got)
+			}
+		}
+		if stats := in.Stats(); s.calls.Load() != 0 || stats.Memory.Entries != 0 || stats.Routes[0].Filtered != 4 {
+			t.Errorf("%d origin calls; %+v", s.calls.Load(), stats)
+		}
+		if s.server != nil && s.server.Do("EVAL", "return #redis.call('KEYS', '*:[elt]:*')", 0) != int64(0) {
+			t.Error("a refusal left a key in Redis")
+		}
+
+		open.Store(true)
+		in.expect("/p/1", shopStored)
+		before := asked.Load()
+		if in.expect("/p/1", shopHit); asked.Load() != before {
+			t.Error("Exists was asked on a hit")
+		}
+	})
+}
+
+// filtered returns an instance behind a filter that n products fill to its capacity.
+func (s *shop) filtered(n int) *shopInstance {
+	var filter *bloom.Filter
+	s.policy.Exists = func(r *http.Request) bool { return filter.Exists(r, r.PathValue("id")) }
+	in := s.join()
+	filter, err := bloom.New(in.Cache, bloom.Options{Capacity: n, ErrorRate: 0.0001, Load: func(context.Context) iter.Seq2[string, error] {
+		return func(yield func(string, error) bool) {
+			for i := range n {
+				if !yield(strconv.Itoa(i), nil) {
+					return
+				}
+			}
+		}
+	}})
+	if err != nil || filter.Wait(s.t.Context()) != nil {
+		s.t.Fatal("the filter is not loaded: ", err)
+	}
+	return in
+}
+
+// scan asks for n missing ids, with a real page after every tenth. It returns
+// how many of those pages were not hits.
+func (in *shopInstance) scan(n, clients int) (misses int64) {
+	const pages = 200
+	for i := range pages {
+		in.get(shopPage(i))
+	}
+	var missed atomic.Int64
+	shopSpread(n, clients, func(i int) {
+		in.get(fmt.Sprint("/p/missing-", i))
+		if i%10 == 0 && !in.get(shopPage(i/10%pages)).hit() {
+			missed.Add(1)
+		}
+	})
+	return missed.Load()
+}
+
+func TestScanStopsAtTheFilter(t *testing.T) {
+	shopBothWays(t, func(t *testing.T, s *shop) {
+		n := fleetSize(3000, 1_000_000)
+		fleetTry(t, func() error {
+			in := s.filtered(n)
+			defer in.Close()
+			misses := in.scan(n, 32)
+			calls := in.Stats().Routes[0].Origin.NotFound
+			t.Logf("%d missing ids: %d origin calls, %d misses of real pages, %d Redis errors", n, calls, misses, in.Stats().Redis.Errors)
+			if misses > 0 {
+				t.Errorf("%d real pages were not hits", misses)
+			}
+			if limit := uint64(fleetSize(5, 200)); calls > limit {
+				return fmt.Errorf("%d origin calls, want at most %d", calls, limit)
+			}
+			return nil
+		})
+	})
+}
+
+func TestScanThatHangsUpIsStillRefused(t *testing.T) {
+	t.Parallel()
+	in := newShop(t).withRedis().filtered(10)
+	gone, hangUp := context.WithCancel(t.Context())
+	hangUp()
+	fleetTry(t, func() error {
+		in.awaitRedis()
+		before := in.Stats().Routes
+		for i := range 100 {
+			in.do(shopRequest(fmt.Sprint("/p/missing-", time.Now().UnixNano(), i)).WithContext(gone))
+		}
+		refused := in.Stats().Routes[0].Filtered
+		if len(before) > 0 {
+			refused -= before[0].Filtered
+		}
+		if refused < 95 {
+			return fmt.Errorf("%d of 100 were refused", refused)
+		}
+		return nil
+	})
+}
+
+func TestScanWithoutAFilterIsBounded(t *testing.T) {
+	shopBothWays(t, func(t *testing.T, s *shop) {
+		const size, slots = 1 << 20, 4
+		n := fleetSize(1500, 1_000_000)
+		s.options.MaxMemory, s.options.MaxRedis = size, 4*size
+		s.options.Origin = core.Origin{MaxConcurrent: slots, MaxWait: time.Minute}
+		s.padding = strings.Repeat("x", 1000)
+		s.hook(func(http.ResponseWriter, *http.Request) bool { time.Sleep(time.Microsecond); return false })
+		in := s.join()
+		if misses := in.scan(n, 16); misses > 0 {
+			t.Errorf("the scan pushed out real pages %d times", misses)
+		}
+		if peak := s.peak.Load(); peak > slots {
+			t.Errorf("%d origin calls at once", peak)
+		}
+		s.eventually(`"not found" is within its share of memory`, func() bool { return in.Stats().Memory.NotFoundBytes <= size/10 })
+		t.Logf("%d missing ids: %d origin calls at once, memory %+v", n, s.peak.Load(), in.Stats().Memory)
+		if s.server == nil {
+			return
+		}
+		const count = "local n = 0 for _, k in ipairs(redis.call('KEYS', '*:e:*')) do n = n + redis.call('STRLEN', k) end return n"
+		redistest.Eventually(t, `"not found" is within its share of Redis`, func() bool {
+			return s.server.Do("EVAL", count, 0).(int64) <= 4*size/10+200*1500 // and the real pages
+		})
+		t.Logf("Redis: %d bytes of entries, %s at its peak", s.server.Do("EVAL", count, 0), s.server.Info("used_memory_peak_human"))
+	})
+}
+
+func TestScanThatRepeatsItselfIsAnsweredFromTheCacheForAShortTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := newShop(t).join()
+		in.expect("/p/missing", shopStored)
+		time.Sleep(time.Minute)
+		in.expect("/p/missing", shopHit)
+		time.Sleep(time.Minute)
+		in.expect("/p/missing", shopStored)
+	})
+}

@@ -1,0 +1,258 @@
+package core_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/seawall/seawall/core"
+)
+
+func (in *shopInstance) setShare(share float64) {
+	in.shop.t.Helper()
+	fleetMust(in.shop.t, func(ctx context.Context) error { return in.SetShare(ctx, share) })
+}
+
+func (in *shopInstance) share() float64 { return in.Stats().Fleet.Share }
+
+func (in *shopInstance) awaitShare(share float64) {
+	in.shop.t.Helper()
+	in.shop.eventually(fmt.Sprint("the share is ", share), func() bool { return in.share() == share })
+}
+
+// admitted returns which of 200 clients can fetch a cold page.
+func (in *shopInstance) admitted() (clients []int) {
+	for i := range 200 {
+		if in.spend(strconv.Itoa(i), 1) == 1 {
+			clients = append(clients, i)
+		}
+	}
+	return clients
+}
+
+func TestShareZeroAnswersFromTheCacheAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newShop(t)
+		s.policy = core.Policy{TTL: time.Minute, Public: true, Refresh: core.Logical, StaleIfError: time.Hour}
+		s.policy.Fallback = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "99") })
+		in := s.join()
+		in.get("/p/1")
+		in.pin("/p/pinned", time.Second)
+		in.setShare(0)
+
+		in.expect("/p/1", shopHit)
+		if got := in.expect("/p/2", shopShed); got.version != 99 {
+			t.Errorf("got %v, want the fallback", got)
+		}
+		in.expect("/p/2", shopShed, "Range", "bytes=0-1")
+		time.Sleep(70 * time.Second)
+		in.expect("/p/1", "seawall; hit; detail=stale")
+		time.Sleep(70 * time.Second)
+		in.expect("/p/1", "seawall; hit; detail=backup")
+		in.expect("/p/pinned", shopHit)
+		s.expectCalls(2)
+
+		in.warm(shopPages(1), core.WarmOptions{})
+		in.expect("/p/0", shopHit)
+		post := shopRequest("/p/9")
+		if post.Method = http.MethodPost; in.do(post).version != 0 {
+			t.Error("a write was refused")
+		}
+		in.setShare(1)
+		in.expect("/p/2", shopStored)
+	})
+}
+
+func TestShareAdmitsTheSameClientsEverywhereAndMoreAsItRises(t *testing.T) {
+	shopBothWays(t, func(t *testing.T, s *shop) {
+		s.options.Origin.Client = shopByHeader
+		a, b := s.join(), s.join()
+		if a.setShare(0.1); s.server == nil {
+			b.setShare(0.1)
+		}
+		b.awaitShare(0.1)
+		few := a.admitted()
+		if len(few) < 10 || len(few) > 30 || !slices.Equal(few, b.admitted()) {
+			t.Errorf("a share of 0.1 admits %v on one instance, and %v on another", few, b.admitted())
+		}
+		a.setShare(0.5)
+		half := a.admitted()
+		if len(half) < 80 || len(half) > 120 || slices.ContainsFunc(few, func(i int) bool { return !slices.Contains(half, i) }) {
+			t.Errorf("a share of 0.5 admits %v", half)
+		}
+	})
+}
+
+func TestShareMustBeFromZeroToOne(t *testing.T) {
+	in := newShop(t).join()
+	for _, share := range []float64{-0.1, 50, math.NaN()} {
+		if err := in.SetShare(t.Context(), share); err == nil || in.share() != 1 {
+			t.Errorf("SetShare(%v) = %v", share, err)
+		}
+	}
+}
+
+func TestShareReachesNewcomersAndSurvivesTheLossOfRedis(t *testing.T) {
+	t.Parallel()
+	s := newShop(t).withRedis()
+	s.join().setShare(0)
+	s.join().expect("/p/1", shopShed)
+	s.server.RestartEmpty()
+	s.join().awaitShare(0)
+}
+
+func TestShareWorksWhileRedisIsAway(t *testing.T) {
+	t.Parallel()
+	s := newShop(t).withRedis()
+	a, b := s.join(), s.join()
+	s.server.Kill()
+	if a.SetShare(t.Context(), 0) == nil {
+		t.Error("SetShare succeeded without Redis")
+	}
+	if got := a.expect("/p/1", shopShed); got.code != http.StatusServiceUnavailable || got.header.Get("Retry-After") == "" {
+		t.Errorf("got %v", got)
+	}
+	s.server.Restart()
+	b.awaitShare(0)
+}
+
+// traffic sends ten requests at each interval, until stop. Of those, misses()
+// are for cold pages.
+func (in *shopInstance) traffic(every time.Duration, misses func() int) (stop func()) {
+	in.warm(shopPages(1), core.WarmOptions{})
+	ctx, cancel := context.WithCancel(in.shop.t.Context())
+	var client sync.WaitGroup
+	client.Go(func() {
+		for time.Sleep(every / 2); ctx.Err() == nil; time.Sleep(every) {
+			n := misses()
+			in.spend("", n)
+			in.ask("/p/0", 10-n)
+		}
+	})
+	return func() { cancel(); client.Wait() }
+}
+
+func TestRamp(t *testing.T) {
+	type state struct {
+		share   float64
+		elapsed time.Duration
+	}
+	missesIf := func(cond func(state) bool) func(state) int {
+		return func(s state) int {
+			if cond(s) {
+				return 2
+			}
+			return 1 // exactly the hit rate that must hold
+		}
+	}
+	always, never := missesIf(func(state) bool { return true }), missesIf(func(state) bool { return false })
+	for name, test := range map[string]struct {
+		from    float64
+		misses  func(state) int // nil: no traffic
+		meddle  func(*shopInstance, context.CancelFunc)
+		share   float64
+		steps   int
+		seconds int
+		reason  string
+	}{
+		"opens fully":             {misses: never, share: 1, steps: 5, seconds: 50},
+		"waits at its first step": {misses: missesIf(func(s state) bool { return s.elapsed < 30*time.Second }), share: 1, steps: 5, seconds: 80},
+		"goes back to the last step that held": {misses: missesIf(func(s state) bool { return s.share > 0.25 }),
+			share: 0.25, steps: 4, seconds: 40, reason: "fell to 80.0% at a share of 50%"},
+		"closes again at the deadline": {misses: always, share: 0, steps: 1, seconds: 120, reason: "deadline passed with a hit rate of 80.0%"},
+		"never opens by failing":       {from: 1, misses: always, share: 0.01, steps: 1, seconds: 120, reason: "deadline"},
+		"takes silence for no proof":   {share: 0, steps: 1, seconds: 120, reason: "too few requests"},
+		"yields to the switch": {misses: never, meddle: func(in *shopInstance, _ context.CancelFunc) { in.setShare(0) },
+			share: 0, steps: 3, seconds: 25, reason: "someone else"},
+		"goes back when cancelled": {misses: never, meddle: func(_ *shopInstance, cancel context.CancelFunc) { cancel() },
+			share: 0.05, steps: 3, seconds: 25, reason: "canceled"},
+		"ends with the cache": {misses: never, meddle: func(in *shopInstance, _ context.CancelFunc) { _ = in.Close() },
+			share: 0.05, steps: 3, seconds: 25, reason: "closed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				in, start := newShop(t).join(), time.Now()
+				in.setShare(test.from)
+				if test.misses != nil {
+					defer in.traffic(time.Second, func() int { return test.misses(state{in.share(), time.Since(start)}) })()
+				}
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				if test.meddle != nil {
+					time.AfterFunc(25*time.Second, func() { test.meddle(in, cancel) })
+				}
+				got, err := in.Ramp(ctx, core.RampOptions{Deadline: 2 * time.Minute})
+				if took := time.Since(start); got.Share != test.share || in.share() != test.share || len(got.Steps) != test.steps ||
+					got.Steps[0].Share != 0.01 || int(took.Seconds()) != test.seconds ||
+					!strings.Contains(got.Reason, test.reason) || (err == nil) != (test.reason == "") {
+					t.Errorf("after %v: %v\n%+v", took, err, got)
+				}
+			})
+		})
+	}
+}
+
+func TestRampNamesABadOption(t *testing.T) {
+	in := newShop(t).join()
+	for field, all := range map[string][]core.RampOptions{
+		"Steps":   {{Steps: []float64{0.5, 0.1}}, {Steps: []float64{0, 1}}, {Steps: []float64{1, 50}}, {Steps: []float64{math.NaN()}}},
+		"HitRate": {{HitRate: 90}},
+		"Hold":    {{Hold: -1}},
+	} {
+		for _, o := range all {
+			o.Deadline = time.Millisecond
+			if _, err := in.Ramp(t.Context(), o); err == nil || !strings.Contains(err.Error(), "RampOptions."+field) || in.share() != 1 {
+				t.Errorf("Ramp(%+v) = %v", o, err)
+			}
+		}
+	}
+}
+
+func TestRampJudgesAndMovesTheWholeFleet(t *testing.T) {
+	t.Parallel()
+	s := newShop(t).withRedis()
+	idle, busy := s.join(), s.join()
+	idle.setShare(0)
+	busy.awaitShare(0)
+	defer busy.traffic(20*time.Millisecond, func() int { return int(busy.share()) * 10 })()
+
+	got, err := idle.Ramp(t.Context(), core.RampOptions{Steps: []float64{0.01, 0.5, 1}, Hold: time.Second, Deadline: time.Minute})
+	if err == nil || got.Share != 0.5 || !strings.Contains(got.Reason, "at a share of 100%") {
+		t.Fatalf("%v\n%+v", err, got)
+	}
+	busy.awaitShare(0.5)
+}
+
+func TestRampDoesNotOpenWhileRedisIsAway(t *testing.T) {
+	t.Parallel()
+	s := newShop(t).withRedis()
+	in := s.join()
+	in.setShare(0)
+	defer in.traffic(10*time.Millisecond, func() int { return 0 })()
+	s.server.Kill()
+	got, err := in.Ramp(t.Context(), core.RampOptions{Hold: 50 * time.Millisecond, Deadline: 300 * time.Millisecond})
+	if err == nil || got.Share != 0 || !strings.Contains(got.Reason, "Redis") {
+		t.Errorf("%v\n%+v", err, got)
+	}
+}
+
+func TestRampDoesNotUndoASwitchThatItHasNotHeardOf(t *testing.T) {
+	t.Parallel()
+	s := newShop(t).withRedis()
+	proxy := s.server.Proxy()
+	ramping, other := s.joinThrough(proxy.Client()), s.join()
+	proxy.Cut()
+	other.setShare(0)
+	_, _ = ramping.Ramp(t.Context(), core.RampOptions{Deadline: time.Millisecond})
+	proxy.Heal()
+	ramping.awaitShare(0)
+}
