@@ -58,7 +58,10 @@ func BenchmarkFilter(b *testing.B) {
 			before, start := heap(), time.Now()
 			f, err := New(cache, Options{Capacity: n, Load: func(context.Context) iter.Seq2[string, error] {
 				return func(yield func(string, error) bool) {
-					for i := 0; i < n && yield(strconv.Itoa(i), nil); i++ {
+					for i := range n {
+						if !yield(strconv.Itoa(i), nil) {
+							return
+						}
 					}
 				}
 			}})
