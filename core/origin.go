@@ -92,8 +92,8 @@ func (x *exchange) overBudget() (wait time.Duration, spent bool) {
 		return 0, false
 	}
 	window := gate.Window{Limit: int64(o.ClientBudget), Period: time.Minute}
-	granted, reset := o.budgets.Take(shared{x}, strconv.FormatUint(hash%buckets, 36), 1, window, window)
-	return min(time.Until(reset), window.Period), granted == 0
+	grant := o.budgets.Take(shared{x}, strconv.FormatUint(hash%buckets, 36), 1, window, window)
+	return min(time.Until(grant.Reset), window.Period), grant.Calls == 0
 }
 
 // enter takes a slot for the claim.

@@ -23,6 +23,8 @@ type pace struct {
 	turn      *semaphore.Weighted
 	credit    int64
 	granted   time.Time
+	local     bool // the last grant came from this instance's own counter
+	resume    time.Time
 	announced time.Time // when the fleet was last told that clients wait here
 }
 
@@ -39,8 +41,12 @@ func (p *pace) window(n int) (limit int64, period time.Duration) {
 	return limit, time.Duration(limit) * time.Duration(n) * time.Second / time.Duration(p.rate)
 }
 
-// pause is how long a full window is left alone.
-const pause = 2 * time.Millisecond
+// pause returns how long a full window is left alone. The next one starts only
+// when somebody asks, so a longer pause would lower the rate.
+func (p *pace) pause() time.Duration {
+	_, period := p.window(1)
+	return period / 25
+}
 
 // wait takes a call from the rate, first come first served.
 func (p *pace) wait(ctx context.Context, shared Shared) bool {
@@ -55,7 +61,7 @@ func (p *pace) wait(ctx context.Context, shared Shared) bool {
 			p.announced = time.Now()
 			_, _ = shared.Count("waiting", 1, waitingWindow) // alone, it has nobody to tell
 		}
-		if !sleep(ctx, pause) {
+		if !sleep(ctx, p.pause()) {
 			return false
 		}
 	}
@@ -85,10 +91,10 @@ func (p *pace) wanted(shared Shared) bool {
 
 // try takes a call from the rate if it has room.
 func (p *pace) try(ctx context.Context, shared Shared) bool {
-	if time.Since(*p.refused.Load()) < 2*pause {
+	if time.Since(*p.refused.Load()) < 4*p.pause() {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*pause)
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
 	defer cancel()
 	if p.turn.Acquire(ctx, 1) != nil {
 		return false
@@ -102,8 +108,13 @@ func (p *pace) take(shared Shared) bool {
 	if p.credit == 0 || time.Since(p.granted) > period {
 		local := Window{}
 		local.Limit, local.Period = p.window(shared.Instances())
-		p.credit, _ = p.quota.Take(shared, "rate", max(p.waiting.Load(), 1), Window{limit, period}, local)
-		p.granted = time.Now()
+		g := p.quota.Take(shared, "rate", max(p.waiting.Load(), 1), Window{limit, period}, local)
+		if g.Local != p.local && time.Since(p.granted) < period {
+			p.resume = time.Now().Add(period) // the other counter's window is spent already
+		}
+		if p.credit, p.local, p.granted = g.Calls, g.Local, time.Now(); p.granted.Before(p.resume) {
+			p.credit = 0
+		}
 	}
 	if p.credit == 0 {
 		now := p.granted

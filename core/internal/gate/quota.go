@@ -38,8 +38,15 @@ type Quota struct {
 // NewQuota returns a Quota.
 func NewQuota() *Quota { return &Quota{names: maxLocalNames} }
 
-// Take asks for n calls. It returns how many fit the window, and about when the next one starts.
-func (q *Quota) Take(shared Shared, name string, n int64, fleet, local Window) (granted int64, reset time.Time) {
+// A Grant is what Take allows.
+type Grant struct {
+	Calls int64
+	Reset time.Time // about when the next window starts
+	Local bool      // the fleet could not be asked
+}
+
+// Take asks for n calls.
+func (q *Quota) Take(shared Shared, name string, n int64, fleet, local Window) Grant {
 	// With no limit of its own, the limiter's Remaining tells the count.
 	const unlimited = math.MaxInt64
 	limit := fleet.Limit
@@ -48,7 +55,7 @@ func (q *Quota) Take(shared Shared, name string, n int64, fleet, local Window) (
 		limit, state = local.Limit, q.count(name, n, limiter.Rate{Limit: unlimited, Period: local.Period})
 	}
 	before := unlimited - state.Remaining - n
-	return min(max(limit-before, 0), n), time.Unix(state.Reset+1, 0)
+	return Grant{min(max(limit-before, 0), n), time.Unix(state.Reset+1, 0), err != nil}
 }
 
 func (q *Quota) count(name string, n int64, rate limiter.Rate) limiter.Context {
