@@ -153,9 +153,9 @@ func TestQuotaGrantsWhatIsLeftOfTheWindow(t *testing.T) {
 			q, end := NewQuota(), time.Now().Add(time.Minute)
 			var got []int64
 			for _, name := range []string{"a", "a", "a", "b", "a"} {
-				granted, reset := q.Take(tt.shared, name, 3, tt.fleet, tt.local)
-				if got = append(got, granted); len(got) <= 3 && reset.Sub(end) != time.Second {
-					t.Errorf("the window ends %v late", reset.Sub(end))
+				g := q.Take(tt.shared, name, 3, tt.fleet, tt.local)
+				if got = append(got, g.Calls); len(got) <= 3 && g.Reset.Sub(end) != time.Second {
+					t.Errorf("the window ends %v late", g.Reset.Sub(end))
 				}
 				time.Sleep(16 * time.Second)
 			}
@@ -168,10 +168,7 @@ func TestQuotaGrantsWhatIsLeftOfTheWindow(t *testing.T) {
 
 func TestQuotaStartsAgainRatherThanGrow(t *testing.T) {
 	q, once := NewQuota(), Window{1, time.Hour}
-	take := func(name string) bool {
-		granted, _ := q.Take(alone, name, 1, once, once)
-		return granted == 1
-	}
+	take := func(name string) bool { return q.Take(alone, name, 1, once, once).Calls == 1 }
 	for i := range maxLocalNames - 1 {
 		take(strconv.Itoa(i))
 	}
