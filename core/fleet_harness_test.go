@@ -61,6 +61,7 @@ type fleet struct {
 	versions map[string]int
 	pauses   map[string]*fleetPause
 	calls    atomic.Int64
+	failing  atomic.Bool // the handler answers 500
 }
 
 // newFleet returns a fleet in which nothing expires during a test, so that
@@ -97,6 +98,9 @@ func (f *fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if f.afterRead != nil {
 		f.afterRead(w, r)
+	}
+	if f.failing.Load() {
+		w.WriteHeader(http.StatusInternalServerError)
 	}
 	fmt.Fprintf(w, "%d %s", version, f.padding)
 }

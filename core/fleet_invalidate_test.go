@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -128,27 +127,22 @@ func TestFleetInvalidationCoversEveryScopeAndVariant(t *testing.T) {
 }
 
 // fleetWithBackups returns two instances that hold fleetSale and may serve it
-// stale, and a switch that makes the handler fail.
-func fleetWithBackups(t *testing.T, refresh core.Refresh) (f *fleet, a, b *fleetInstance, failing *atomic.Bool) {
+// stale.
+func fleetWithBackups(t *testing.T, refresh core.Refresh) (f *fleet, a, b *fleetInstance) {
 	server := redistest.Start(t)
-	f, failing = newFleet(t, server.Client()), new(atomic.Bool)
+	f = newFleet(t, server.Client())
 	f.policy.Refresh, f.policy.StaleIfError = refresh, f.policy.TTL
-	f.afterRead = func(w http.ResponseWriter, _ *http.Request) {
-		if failing.Load() {
-			w.WriteHeader(http.StatusInternalServerError)
-		}
-	}
 	a, b = f.join(server.Client()), f.join(server.Client())
 	f.warm(fleetSale, a, b)
-	return f, a, b, failing
+	return f, a, b
 }
 
 func TestFleetKeepsNoStaleCopyOfWhatIsInvalidated(t *testing.T) {
 	fleetEach(t, func(t *testing.T, form fleetForm) {
-		f, a, b, failing := fleetWithBackups(t, core.Logical)
+		f, a, b := fleetWithBackups(t, core.Logical)
 		a.invalidate(form, fleetSale)
 		f.barrier(a, b)
-		failing.Store(true)
+		f.failing.Store(true)
 		for _, in := range []*fleetInstance{a, b, f.join(f.redis)} {
 			if got := in.get(fleetSale); got.code == http.StatusOK {
 				t.Errorf("got %v, want an error", got)
@@ -159,11 +153,11 @@ func TestFleetKeepsNoStaleCopyOfWhatIsInvalidated(t *testing.T) {
 
 func TestFleetKeepsAnExpiredEntryAsTheBackup(t *testing.T) {
 	fleetEach(t, func(t *testing.T, form fleetForm) {
-		f, a, b, failing := fleetWithBackups(t, core.Mutex)
+		f, a, b := fleetWithBackups(t, core.Mutex)
 		version := f.write(fleetSale)
 		a.invalidate(form, fleetSale)
 		f.barrier(a, b)
-		failing.Store(true)
+		f.failing.Store(true)
 		for i, in := range []*fleetInstance{a, b, f.join(f.redis)} {
 			fleetTry(t, func() error {
 				if got := in.get(fleetSale); !got.is(0) || !strings.HasSuffix(got.status, "detail=backup") {
@@ -172,14 +166,14 @@ func TestFleetKeepsAnExpiredEntryAsTheBackup(t *testing.T) {
 				return nil
 			})
 		}
-		failing.Store(false)
+		f.failing.Store(false)
 		b.await(fleetSale, version)
 	}, fleetSoftForms)
 }
 
 func TestFleetServesAnExpiredLogicalEntryWhileItRefreshes(t *testing.T) {
 	fleetEach(t, func(t *testing.T, form fleetForm) {
-		f, a, b, _ := fleetWithBackups(t, core.Logical)
+		f, a, b := fleetWithBackups(t, core.Logical)
 		version := f.write(fleetSale)
 		a.invalidate(form, fleetSale)
 		f.barrier(a, b)
@@ -193,12 +187,12 @@ func TestFleetServesAnExpiredLogicalEntryWhileItRefreshes(t *testing.T) {
 
 func TestFleetExpireDoesNotReviveAnInvalidatedEntry(t *testing.T) {
 	fleetEach(t, func(t *testing.T, form fleetForm) {
-		f, a, b, failing := fleetWithBackups(t, core.Logical)
+		f, a, b := fleetWithBackups(t, core.Logical)
 		a.invalidate(fleetByURL, fleetSale)
 		a.invalidate(fleetByTag, fleetSale)
 		a.invalidate(form, fleetSale)
 		f.barrier(a, b)
-		failing.Store(true)
+		f.failing.Store(true)
 		for _, in := range []*fleetInstance{a, b, f.join(f.redis)} {
 			if got := in.get(fleetSale); got.code == http.StatusOK {
 				t.Errorf("got %v, want an error", got)
@@ -300,10 +294,10 @@ func TestFleetNamespacesNeverTouch(t *testing.T) {
 		inShop.expect(fleetSale, 0)
 		inBlog.expect(fleetSale, version)
 
-		blog.write(fleetSale) // shows if the blog loses its entry
 		inShop.invalidate(form, fleetSale)
 		blog.barrier(blog.join(server.Client()), inBlog)
 		inBlog.expectInMemory(fleetSale)
+		blog.failing.Store(true) // only Redis can answer
 		blog.join(server.Client()).await(fleetSale, version)
 	}, fleetHardForms, fleetSoftForms)
 }

@@ -3,6 +3,7 @@ package core_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -40,7 +41,7 @@ func fleetUnstalled(t *testing.T, client *redis.Client, what string, call func()
 	t.Helper()
 	start := time.Now()
 	call()
-	if took := time.Since(start); took >= client.Options().ReadTimeout {
+	if took := time.Since(start); took >= client.Options().ReadTimeout*3/4 {
 		t.Errorf("%s took %v", what, took)
 	}
 }
@@ -82,7 +83,7 @@ func TestFleetAnswersThroughARedisOutage(t *testing.T) {
 	})
 }
 
-func TestFleetStopsAskingARedisThatDoesNotAnswer(t *testing.T) {
+func TestFleetStopsAskingASlowRedis(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	network := server.Proxy()
@@ -90,15 +91,14 @@ func TestFleetStopsAskingARedisThatDoesNotAnswer(t *testing.T) {
 	in := f.join(network.Client())
 	f.awaitRedisUse(in)
 
-	network.Blackhole()
+	network.Delay(75 * time.Millisecond) // each way
 	redistest.Eventually(t, "misses send nothing to Redis", func() bool {
-		// Each connection that a miss takes is lost to it, so the next miss dials.
 		trips := network.Record(func() {
 			for range 10 {
 				in.expect(fleetNewURL(), 0)
 			}
 		})
-		return len(trips) == 0
+		return !slices.ContainsFunc(slices.Concat(trips...), func(cmd redistest.Command) bool { return cmd[0] == "GET" })
 	})
 }
 

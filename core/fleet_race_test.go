@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -126,6 +127,39 @@ func TestFleetKeepsNoCopyFromRedisThatAnInvalidationOvertook(t *testing.T) {
 			})
 		}
 	}, fleetHardForms, fleetSoftForms)
+}
+
+// With the log's reply held back too, only the instance's memory knows of the invalidation.
+func TestFleetKeepsNoCopyFromRedisThatAnUnconfirmedInvalidationOvertook(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	network := server.Proxy()
+	f := newFleet(t, server.Client())
+	in := f.join(network.Client())
+	gone, cancel := context.WithCancel(t.Context())
+	cancel()
+
+	fleetTry(t, func() error {
+		url := fleetNewURL()
+		f.warm(url)
+		f.awaitRedisUse(in)
+		caught, release := network.HoldReply(func(cmd redistest.Command) bool { return cmd[0] == "GET" })
+		defer release()
+		reply := in.start(url)
+		select {
+		case <-caught:
+		case got := <-reply:
+			return fmt.Errorf("the read ended early: %v", got)
+		}
+		_, releaseLog := network.HoldReply(func(cmd redistest.Command) bool { return cmd.Mentions(fleetLog) })
+		defer releaseLog()
+		version := f.write(url)
+		_ = in.Invalidate(gone, url)
+		release()
+		fleetAwait(t, "the read ends", reply)
+		in.expect(url, version)
+		return nil
+	})
 }
 
 func TestFleetCopyFromRedisEndsWithTheOriginal(t *testing.T) {

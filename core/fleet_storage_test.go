@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -183,15 +184,18 @@ func TestFleetKeepsAnEntryThroughManyOtherInvalidations(t *testing.T) {
 	f.warm(fleetSale, writer)
 	before := fleetInfo(server, "used_memory")
 
-	const batch = 5
+	const batch = 20
 	fleetSpread(fleetSize(20_000, 1_000_000)/(2*batch), func(i int) {
-		// One that misses its deadline is delivered later.
-		_ = writer.Invalidate(t.Context(), fleetNames("/other/", i*batch, batch)...)
-		_ = writer.InvalidateTags(t.Context(), fleetNames("other", i*batch, batch)...)
+		err := errors.Join(
+			writer.Invalidate(t.Context(), fleetNames("/other/", i*batch, batch)...),
+			writer.InvalidateTags(t.Context(), fleetNames("other", i*batch, batch)...))
+		if err != nil {
+			time.Sleep(50 * time.Millisecond) // they are delivered later, unless too many pile up
+		}
 	})
 	writer.invalidate(fleetByURL, "/last")
 
-	f.write(fleetSale) // shows if the entry is lost
+	f.failing.Store(true) // only Redis can answer
 	f.join(f.redis).await(fleetSale, 0)
 	writer.expectInMemory(fleetSale)
 	grown := fleetInfo(server, "used_memory") - before
@@ -217,11 +221,19 @@ func TestFleetRevivesNothingOnceTheLogHasMovedOn(t *testing.T) {
 	writer.invalidate(fleetByURL, "/invalidated")
 	f.warm("/expired")
 	writer.invalidate(fleetSoftForms["Expire"], "/expired")
+
+	network := server.Proxy()
+	network.CutSubscriptions()
+	deaf := f.join(network.Client())
+	overtaken, _, finish := f.startLockedFill(deaf)
+	writer.invalidate(fleetByURL, overtaken)
+	finish()
+	f.awaitStores()
 	writer.overflowLog()
 
 	newcomer := f.join(f.redis)
 	f.awaitRedisUse(newcomer)
-	for _, url := range []string{"/evicted", "/invalidated", "/expired"} {
+	for _, url := range []string{"/evicted", "/invalidated", "/expired", overtaken} {
 		newcomer.expect(url, f.write(url))
 	}
 }
