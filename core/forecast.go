@@ -12,13 +12,15 @@ import (
 // A Forecast says how many entries will stop being fresh, which is when they
 // call on the origin again. "Not found" entries are left out.
 type Forecast struct {
-	Fleet   bool  // it is of Redis; otherwise of this instance's memory
-	Entries int   // how many are fresh now
-	Minutes []int // of those, how many expire in each of the next 60 minutes
+	At      time.Time // when it was made
+	Fleet   bool      // it is of Redis; otherwise of this instance's memory
+	Entries int       // how many were fresh then
+	Minutes []int     // of those, how many expire in each of the next 60 minutes
 }
 
 // Forecast estimates the coming expiries from a sample of at most 20,000 keys
-// on each Redis server, or of memory if there is no Redis or it is away.
+// on each Redis server, or of memory if there is no Redis or it is away. It is
+// too costly to call for each request or scrape.
 func (c *Cache) Forecast(ctx context.Context) (Forecast, error) {
 	var entries float64
 	var minutes [60]float64
@@ -32,7 +34,7 @@ func (c *Cache) Forecast(ctx context.Context) (Forecast, error) {
 		}
 	}
 
-	f := Forecast{Fleet: c.fleet != nil && c.fleet.Usable()}
+	f := Forecast{At: c.clock.Wall(now), Fleet: c.fleet != nil && c.fleet.Usable()}
 	if f.Fleet {
 		sample, err := c.fleet.Sample(ctx)
 		if err != nil {

@@ -55,7 +55,8 @@ func (c *Cache) Inspect(ctx context.Context, url string, header http.Header) (In
 		if r.exchange.copy.source == meter.Redis {
 			in.Layer = "redis"
 		}
-		in.Stored, in.FreshUntil = c.clock.Wall(e.Born), c.clock.Wall(e.Expires)
+		in.Stored = c.clock.Wall(e.Born)
+		in.FreshUntil = in.Stored.Add(e.Expires.Sub(e.Born))
 		in.StaleUntil = in.FreshUntil.Add(max(e.Stale, e.Backup))
 	}
 	return in, nil

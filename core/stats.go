@@ -15,7 +15,7 @@ type Stats struct {
 
 	Gate struct {
 		InFlight, Queued    int // fills that hold a slot, and requests that wait for one
-		MaxConcurrent, Rate int // as in Origin
+		MaxConcurrent, Rate int // as in Origin, or 0 for no limit
 	}
 	Refresh struct {
 		Queued, Running int
@@ -40,7 +40,7 @@ type Stats struct {
 		Instances          int
 		Share              float64 // see Cache.SetShare
 		Hits, Lookups      uint64  // cacheable requests without an origin call of their own, and all of them
-		RedisBytes, Budget int64   // the estimate that Options.MaxRedis limits, and that limit
+		RedisBytes, Budget int64   // the estimate that Options.MaxRedis limits, and that limit, or 0 for none
 	}
 }
 
@@ -104,6 +104,9 @@ func (c *Cache) Stats() Stats {
 		s.Redis.Configured, s.Redis.Healthy = true, status.Healthy
 		s.Redis.Errors, s.Redis.Undelivered = status.Errors, status.Undelivered
 		s.Fleet.Instances, s.Fleet.RedisBytes, s.Fleet.Budget = status.Instances, status.Bytes, status.Budget
+		if c.options.MaxRedis < 0 {
+			s.Fleet.Budget = 0
+		}
 	}
 	return s
 }
