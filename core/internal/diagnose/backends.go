@@ -1,0 +1,82 @@
+package diagnose
+
+import "fmt"
+
+// originFailing is an origin that errs, has slowed down, or doesn't answer.
+func originFailing(s span, route string) *Finding {
+	const few = 5
+	now := s.last(Window)
+	c, past, latest := now.sum(route), s.before(Window).sum(route), s.last(few).sum(route)
+	// A route that has always been slow is not failing.
+	slowed := c.Shed > 0 || past.Calls > 0 && ratio(c.CallSeconds, c.Calls) > 3*past.CallSeconds/past.Calls
+
+	f := &Finding{Kind: OriginFailing, Urgent: true}
+	switch {
+	case c.Errors >= few && c.Errors >= c.Calls/5:
+		f.Title = "Origin failing: the handler returns errors"
+		f.Evidence = []string{fmt.Sprintf("%s of origin calls end in a 5xx, a panic or a timeout, %s.", percent(c.Errors/c.Calls), perSecond(now, c.Errors))}
+	case c.Slow >= few && c.Slow >= c.Calls/2 && slowed:
+		f.Title = "Origin failing: the handler is slow"
+		f.Evidence = []string{fmt.Sprintf("%s of origin calls take over 1 s. The average is %s.", percent(c.Slow/c.Calls), mean(c))}
+	case latest.Calls == 0 && latest.InFlight >= few && s.before(few).last(1).sum(route).InFlight >= few:
+		f.Title = "Origin failing: the handler doesn't answer"
+		f.Evidence = []string{fmt.Sprintf("%s calls are in the handler, and none has ended for %d s.", count(latest.InFlight), few)}
+	default:
+		return nil
+	}
+	if c.Stale > 0 {
+		f.Evidence = append(f.Evidence, fmt.Sprintf("%s get an expired copy instead.", perSecond(now, c.Stale)))
+	}
+	f.Advice = "Look at the database or service behind the handler. Policy.StaleIfError serves old copies meanwhile, " +
+		"and the emergency switch keeps misses off it while it recovers."
+	return f.withShed(now, c)
+}
+
+// redisAway is a Redis that this instance can't use, or only on and off.
+func redisAway(s span) *Finding {
+	var away, errors float64
+	now := s.last(Window)
+	for i := range now {
+		if errors += now[i].RedisErrors; now[i].RedisAway {
+			away++
+		}
+	}
+	// One slow reply opens the breaker for a moment, which is no outage.
+	if away < 2 && errors < Window {
+		return nil
+	}
+	f := &Finding{
+		Kind:  RedisAway,
+		Title: "Redis away: this instance is on its own",
+		Evidence: []string{
+			fmt.Sprintf("Redis was out of use for %s of the last %d s, and %s calls to it failed or took too long.", count(away), len(now), count(errors)),
+			fmt.Sprintf("The origin gets %s from this instance.", perSecond(now, now.total().Calls)),
+		},
+		Advice: "Look at Redis and the network to it. Memory serves each copy for up to Options.LocalTTL, and Origin's limits " +
+			"still hold. If Redis comes back empty, Warm the hot URLs.",
+		Urgent: s.now().RedisAway,
+	}
+	if n := s.now().Undelivered; n > 0 {
+		f.Evidence = append(f.Evidence, fmt.Sprintf("Invalidations and filter ids that other instances have not had: %d.", n))
+	}
+	return f
+}
+
+// restricted is no failure, but a switch left on looks like one.
+func restricted(s span) *Finding {
+	share, now := s.now().Share, s.last(Window)
+	if share >= 1 {
+		return nil
+	}
+	f := &Finding{
+		Kind:  Restricted,
+		Title: "Restricted: the origin is open to only some clients",
+		Evidence: []string{fmt.Sprintf("The misses of %s of clients may reach the origin. %s get the degraded answer.",
+			percent(share), perSecond(now, now.total().Shed))},
+		Advice: "Once the origin is well, open it with Ramp, or at once with SetShare.",
+	}
+	if share == 0 {
+		f.Title = "Restricted: the emergency switch is on"
+	}
+	return f
+}
