@@ -1,0 +1,94 @@
+package metrics
+
+import (
+	"fmt"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/seawall/seawall/core"
+)
+
+type sink = chan<- prometheus.Metric
+
+func collectRoute(out sink, r *core.RouteStats) {
+	var bypassed uint64
+	for reason, n := range r.Bypassed {
+		send(out, bypasses, n, r.Name, reason)
+		bypassed += n
+	}
+	// Zeros are sent too, or rate() would miss an outcome's first burst.
+	for outcome, n := range map[string]uint64{
+		"memory": r.Memory, "redis": r.Redis, "joined": r.Joined, "stale": r.Stale, "not_found": r.NotFound,
+		"miss": r.Miss, "filtered": r.Filtered, "limited": r.Limited, "shed": r.Shed, "bypassed": bypassed,
+	} {
+		send(out, requests, n, r.Name, outcome)
+	}
+	sendHistogram(out, requestDuration, r.Latency, r.Name)
+
+	// There is no result="ok": counters are not read at one instant, so their
+	// difference can go back, which Prometheus would take for a restart.
+	o := &r.Origin
+	send(out, originCalls, o.Calls, r.Name)
+	send(out, originErrors, o.Errors, r.Name)
+	send(out, originNotFound, o.NotFound, r.Name)
+	send(out, originBackground, o.Background, r.Name)
+	send(out, originInFlight, o.InFlight, r.Name)
+	sendHistogram(out, originDuration, o.Latency, r.Name)
+}
+
+func collectInstance(out sink, s *core.Stats) {
+	send(out, gateInFlight, s.Gate.InFlight)
+	send(out, gateSlots, s.Gate.MaxConcurrent)
+	send(out, gateQueued, s.Gate.Queued)
+	send(out, gateRate, s.Gate.Rate)
+	send(out, refreshesQueued, s.Refresh.Queued)
+	send(out, refreshesRunning, s.Refresh.Running)
+	send(out, refreshesDropped, s.Refresh.Dropped)
+	send(out, memoryEntries, s.Memory.Entries)
+	send(out, memoryBytes, s.Memory.Bytes-s.Memory.NotFoundBytes, "page")
+	send(out, memoryBytes, s.Memory.NotFoundBytes, "not_found")
+	send(out, memoryLimit, s.Memory.Limit)
+	send(out, memoryEvictions, s.Memory.Evictions)
+	send(out, fleetInstances, s.Fleet.Instances)
+	send(out, fleetShare, s.Fleet.Share)
+}
+
+func collectRedis(out sink, s *core.Stats) {
+	up := 0
+	if s.Redis.Healthy {
+		up = 1
+	}
+	send(out, redisUp, up)
+	send(out, redisErrors, s.Redis.Errors)
+	send(out, redisUndelivered, s.Redis.Undelivered)
+	sendHistogram(out, invalidationLag, s.Redis.InvalidationLag)
+	send(out, fleetBytes, s.Fleet.RedisBytes)
+	send(out, fleetBudget, s.Fleet.Budget)
+}
+
+func collectForecast(out sink, f core.Forecast) {
+	source := "memory"
+	if f.Fleet {
+		source = "redis"
+	}
+	send(out, forecastTime, f.At.Unix())
+	send(out, forecastFresh, f.Entries, source)
+	for minute, n := range f.Minutes {
+		send(out, forecastExpiring, n, source, fmt.Sprintf("%02d", minute)) // padded, since labels sort as text
+	}
+}
+
+func send[N int | int64 | uint64 | float64](out sink, f family, n N, labels ...string) {
+	out <- prometheus.MustNewConstMetric(f.desc, f.kind, float64(n), labels...)
+}
+
+func sendHistogram(out sink, f family, h core.Histogram, labels ...string) {
+	var count uint64
+	buckets := make(map[float64]uint64, len(h.Bounds))
+	for i, n := range h.Counts {
+		if count += n; i < len(h.Bounds) {
+			buckets[h.Bounds[i].Seconds()] = count
+		}
+	}
+	out <- prometheus.MustNewConstHistogram(f.desc, count, h.Sum.Seconds(), buckets, labels...)
+}
