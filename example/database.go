@@ -104,8 +104,10 @@ func (db *database) ids(ctx context.Context) iter.Seq2[string, error] {
 		if err := db.query(ctx, 0, func() error { count = len(db.products); return nil }); err != nil {
 			yield("", err)
 		}
-		for id := 1; id <= count && yield(strconv.Itoa(id), nil); {
-			id++
+		for i := range count {
+			if !yield(strconv.Itoa(i+1), nil) {
+				return
+			}
 		}
 	}
 }

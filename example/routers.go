@@ -22,10 +22,15 @@ func ginRouter(s *shop) http.Handler {
 	gin.SetMode(gin.ReleaseMode)
 	r := gin.New()
 	r.Use(gin.Recovery())
-	r.GET("/products/:id", ginmw.New(s.cache, productPolicy), serve(s.product))
+	exists := func(c *gin.Context) bool { return s.ids.Exists(c.Request, c.Param("id")) }
+	r.GET("/products/:id", ginmw.NewWithConfig(s.cache, ginmw.Config{Policy: productPolicy, Exists: exists}), serve(s.product))
 	r.GET("/prices/:id", ginmw.New(s.cache, pricePolicy), serve(s.price))
+	r.GET("/reviews/:id", ginmw.New(s.cache, reviewsPolicy), serve(s.reviews))
+	r.POST("/products", serve(s.addProduct))
 	r.PUT("/prices/:id", serve(s.setPrice))
 	r.GET("/db", serve(s.queries))
+	r.GET("/metrics", gin.WrapH(s.metrics))
+	r.Any("/admin/*rest", gin.WrapH(s.admin))
 	return r
 }
 
@@ -34,10 +39,15 @@ func echoRouter(s *shop) http.Handler {
 		return func(c echo.Context) error { return c.JSON(h(c.Request(), c.Param("id"))) }
 	}
 	e := echo.New()
-	e.GET("/products/:id", serve(s.product), echomw.New(s.cache, productPolicy))
+	exists := func(c echo.Context) bool { return s.ids.Exists(c.Request(), c.Param("id")) }
+	e.GET("/products/:id", serve(s.product), echomw.NewWithConfig(s.cache, echomw.Config{Policy: productPolicy, Exists: exists}))
 	e.GET("/prices/:id", serve(s.price), echomw.New(s.cache, pricePolicy))
+	e.GET("/reviews/:id", serve(s.reviews), echomw.New(s.cache, reviewsPolicy))
+	e.POST("/products", serve(s.addProduct))
 	e.PUT("/prices/:id", serve(s.setPrice))
 	e.GET("/db", serve(s.queries))
+	e.GET("/metrics", echo.WrapHandler(s.metrics))
+	e.Any("/admin/*", echo.WrapHandler(s.admin))
 	return e
 }
 
@@ -51,9 +61,15 @@ func muxRouter(s *shop) http.Handler {
 		}
 	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /products/{id}", nethttpmw.New(s.cache, productPolicy)(serve(s.product)))
+	guarded := productPolicy
+	guarded.Exists = func(r *http.Request) bool { return s.ids.Exists(r, r.PathValue("id")) }
+	mux.Handle("GET /products/{id}", nethttpmw.New(s.cache, guarded)(serve(s.product)))
 	mux.Handle("GET /prices/{id}", nethttpmw.New(s.cache, pricePolicy)(serve(s.price)))
+	mux.Handle("GET /reviews/{id}", nethttpmw.New(s.cache, reviewsPolicy)(serve(s.reviews)))
+	mux.Handle("POST /products", serve(s.addProduct))
 	mux.Handle("PUT /prices/{id}", serve(s.setPrice))
 	mux.Handle("GET /db", serve(s.queries))
+	mux.Handle("GET /metrics", s.metrics)
+	mux.Handle("/admin/", s.admin)
 	return mux
 }

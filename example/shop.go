@@ -1,81 +1,86 @@
 package main
 
 import (
-	"errors"
+	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
-	"strconv"
+	"net/url"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/redis/go-redis/v9"
+
 	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/admin"
+	"github.com/seawall/seawall/core/bloom"
+	"github.com/seawall/seawall/core/metrics"
 )
 
+// IgnoreHost lets two copies of the shop, on different ports, share their entries.
 var (
 	// A description may be a little old, so nobody waits for its refresh.
-	productPolicy = core.Policy{Name: "product", TTL: 30 * time.Minute, Public: true, Refresh: core.Logical, StaleIfError: time.Hour}
+	productPolicy = core.Policy{TTL: 30 * time.Minute, Refresh: core.Logical, StaleIfError: time.Hour, Public: true, IgnoreHost: true}
 	// A price must never be stale, so clients wait for the one query that renews it.
-	pricePolicy = core.Policy{Name: "price", TTL: 10 * time.Second, Public: true}
+	pricePolicy = core.Policy{TTL: 10 * time.Second, Public: true, IgnoreHost: true}
+	// Without Public, a request with a cookie is never cached.
+	reviewsPolicy = core.Policy{TTL: time.Minute, IgnoreHost: true}
 )
 
-// A shop has the handlers. Each returns a status and a value to send as JSON,
-// so that all three frameworks can use it.
 type shop struct {
 	db    *database
 	cache *core.Cache
+	ids   *bloom.Filter // guards products; prices go without, to show the difference
 	log   *slog.Logger
+
+	admin, metrics http.Handler
 }
 
-type handler func(r *http.Request, id string) (status int, body any)
-
-type object = map[string]any
-
-func (s *shop) product(r *http.Request, id string) (int, any) {
-	var found product
-	if err := s.db.row(r.Context(), number(id), func(p *product) { found = *p }); err != nil {
-		return failure(err)
+// newShop returns a shop whose cache the caller closes. Rdb may be nil.
+func newShop(db *database, rdb redis.UniversalClient, log *slog.Logger) (*shop, error) {
+	cache, err := core.New(core.Options{
+		Redis:     rdb,
+		MaxMemory: 16 << 20, // small, so that the reviews don't fit
+		MaxRedis:  16 << 20,
+		Origin:    core.Origin{MaxConcurrent: poolSize},
+		Logger:    log,
+	})
+	if err != nil {
+		return nil, err
 	}
-	return http.StatusOK, found
+	s := &shop{db: db, cache: cache, log: log}
+	if s.ids, err = bloom.New(cache, bloom.Options{Name: "products", Capacity: maxProducts, Load: db.ids}); err == nil {
+		s.admin, err = admin.New(cache, admin.Options{Authorize: local})
+	}
+	if err != nil {
+		cache.Close()
+		return nil, err
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(metrics.New(cache))
+	s.metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	return s, nil
 }
 
-func (s *shop) price(r *http.Request, id string) (int, any) {
-	var cents int
-	if err := s.db.row(r.Context(), number(id), func(p *product) { cents = p.Cents }); err != nil {
-		return failure(err)
-	}
-	return http.StatusOK, object{"cents": cents}
+// local stands in for a real app's check of who is signed in. The shop listens
+// on loopback, and the host's name keeps out a site that points its DNS there.
+func local(r *http.Request) bool {
+	host := (&url.URL{Host: r.Host}).Hostname()
+	return host == "127.0.0.1" || host == "localhost"
 }
 
-func (s *shop) setPrice(r *http.Request, id string) (int, any) {
-	cents := number(r.FormValue("cents"))
-	if cents < 1 {
-		return http.StatusBadRequest, object{"error": "cents must be a whole number above 0"}
+// prepare does what a shop does before a sale: it pins the page that everyone
+// will ask for, and warms the rest.
+func (s *shop) prepare(ctx context.Context) (core.WarmReport, error) {
+	if err := s.cache.Pin(ctx, "/products/1", core.PinOptions{Every: 30 * time.Second}); err != nil {
+		return core.WarmReport{}, err
 	}
-	if err := s.db.row(r.Context(), number(id), func(p *product) { p.Cents = cents }); err != nil {
-		return failure(err)
-	}
-	// After the commit, never before. An error only means that other instances hear of it late.
-	if err := s.cache.Invalidate(r.Context(), "/prices/"+id); err != nil {
-		s.log.Warn("invalidate", "error", err)
-	}
-	return http.StatusOK, object{"cents": cents}
-}
-
-func (s *shop) queries(*http.Request, string) (int, any) {
-	return http.StatusOK, object{"queries": s.db.queries.Load(), "connections": len(s.db.pool)}
-}
-
-// number returns 0 unless s is a number in its one plain spelling: /prices/07
-// would be a copy that invalidating /prices/7 leaves behind.
-func number(s string) int {
-	if n, err := strconv.Atoi(s); err == nil && strconv.Itoa(n) == s {
-		return n
-	}
-	return 0
-}
-
-func failure(err error) (int, any) {
-	if errors.Is(err, errNotFound) {
-		return http.StatusNotFound, object{"error": err.Error()}
-	}
-	return http.StatusInternalServerError, object{"error": err.Error()}
+	return s.cache.Warm(ctx, func(yield func(string) bool) {
+		for id := range firstProducts {
+			if !yield(fmt.Sprint("/products/", id+1)) {
+				return
+			}
+		}
+	}, core.WarmOptions{Concurrency: poolSize})
 }

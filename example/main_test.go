@@ -1,0 +1,181 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+)
+
+var quiet = slog.New(slog.DiscardHandler)
+
+// open runs the shop until the test ends, and returns the URL that it prints.
+func open(t *testing.T, c config) string {
+	t.Helper()
+	printed, out := io.Pipe()
+	done := make(chan error, 1)
+	go func() {
+		done <- run(t.Context(), c, out, quiet)
+		out.Close()
+	}()
+	t.Cleanup(func() {
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+	})
+	for lines := bufio.NewScanner(printed); lines.Scan(); {
+		if base := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(lines.Text()); base != "" {
+			go func() { _, _ = io.Copy(io.Discard, printed) }()
+			return base
+		}
+	}
+	t.Fatal("the shop printed no address")
+	return ""
+}
+
+// ask returns a response as "status [Cache-Status] body".
+func ask(t *testing.T, method, url, form string) string {
+	t.Helper()
+	r, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(form))
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	response, err := http.DefaultClient.Do(r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Sprintf("%d [%s] %s", response.StatusCode, response.Header.Get("Cache-Status"), body)
+}
+
+func TestShopOnEachFramework(t *testing.T) {
+	for framework := range routers {
+		t.Run(framework, func(t *testing.T) {
+			t.Parallel()
+			base := open(t, config{framework: framework, warm: true})
+			for _, step := range []struct{ method, path, form, want string }{
+				{"GET", "/products/7", "", `200 [seawall; hit] {"id":7,"name":"Product 7"}`},
+				{"GET", "/prices/7", "", `200 [seawall; fwd=miss; stored] {"cents":759}`},
+				{"GET", "/prices/7", "", `200 [seawall; hit] {"cents":759}`},
+				{"GET", "/db", "", `"queries":2002`}, // the filter's load, the warm-up and the price
+				{"PUT", "/prices/7", "cents=999", `200 []`},
+				{"GET", "/prices/7", "", `{"cents":999}`},
+				{"PUT", "/prices/7", "cents=free", `400 []`},
+				{"GET", "/prices/07", "", `404 [`},
+				{"GET", "/products/999998", "", `404 [`}, // the filter checks its first refusal with the database
+				{"GET", "/products/999999", "", `404 [seawall; detail=filtered]`},
+				{"GET", "/prices/2001", "", `404 [seawall; fwd=miss; stored]`},
+				{"POST", "/products", "name=Bucket&cents=250", `201 [] {"id":2001`},
+				{"GET", "/products/2001", "", `"name":"Bucket"`},
+				{"GET", "/prices/2001", "", `{"cents":250}`},
+				{"GET", "/reviews/7", "", `came a day early`},
+				{"GET", "/admin/", "", `<title>seawall</title>`},
+				{"GET", "/admin/state.json", "", `"findings":[]`},
+				{"GET", "/metrics", "", `seawall_requests_total{outcome="memory"`},
+			} {
+				if got := ask(t, step.method, base+step.path, step.form); !strings.Contains(got, step.want) {
+					t.Errorf("%s %s = %.200s; want %s", step.method, step.path, got, step.want)
+				}
+			}
+		})
+	}
+}
+
+func TestTwoCopiesShareEntriesThroughRedis(t *testing.T) {
+	c := config{framework: "gin", redis: miniredis.RunT(t).Addr()}
+	first, second := open(t, c), open(t, c)
+	// On a busy machine Redis can be too slow for any one request.
+	for id := range 100 {
+		path := fmt.Sprint("/products/", id+1)
+		ask(t, "GET", first+path, "")
+		if strings.Contains(ask(t, "GET", second+path, ""), "hit; detail=redis") {
+			return
+		}
+	}
+	t.Error("the second copy never got an entry of the first's")
+}
+
+func TestBadFlagsAreNamed(t *testing.T) {
+	for want, c := range map[string]config{
+		"-framework":   {framework: "rails"},
+		"-stage":       {framework: "gin", stage: "breakdown,flood"},
+		"needs -redis": {framework: "gin", stage: "redis-away"},
+		"-port":        {framework: "gin", port: -1},
+	} {
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		if err := run(ctx, c, io.Discard, quiet); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("run(%+v) = %v; want an error with %q", c, err, want)
+		}
+	}
+}
+
+func TestAdminIsForLoopbackNamesOnly(t *testing.T) {
+	for host, want := range map[string]bool{"127.0.0.1:8080": true, "localhost": true, "localhost.example:8080": false} {
+		if got := local(&http.Request{Host: host}); got != want {
+			t.Errorf("local(%s) = %v", host, got)
+		}
+	}
+}
+
+// direct is a transport that calls a handler, as a test with a fake clock needs.
+type direct struct{ http.Handler }
+
+func (d direct) RoundTrip(r *http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	d.ServeHTTP(w, r)
+	return w.Result(), nil
+}
+
+func TestEachSceneShowsAsItsFailure(t *testing.T) {
+	program, _ := chooseScenes("all", false)
+	for _, sc := range append(program, scenes[0]) {
+		t.Run(sc.name, func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
+				s, err := newShop(newDatabase(20*time.Millisecond), nil, quiet)
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer s.cache.Close()
+				router := muxRouter(s)
+				s.cache.Attach(router)
+				if _, err := s.prepare(t.Context()); err != nil {
+					t.Fatal(err)
+				}
+				(&stage{shop: s, base: "http://localhost", transport: direct{router}, out: io.Discard}).play(t.Context(), []scene{sc})
+
+				w := httptest.NewRecorder()
+				router.ServeHTTP(w, httptest.NewRequest("GET", "http://localhost/admin/state.json", nil))
+				var state struct{ Episodes []struct{ Kind string } }
+				if err := json.Unmarshal(w.Body.Bytes(), &state); err != nil {
+					t.Fatal(err)
+				}
+				kinds := []string{}
+				for _, e := range state.Episodes {
+					kinds = append(kinds, e.Kind)
+				}
+				if want := strings.TrimPrefix(sc.name, "steady"); strings.Join(slices.Compact(kinds), " ") != want {
+					t.Errorf("diagnosed %q; want %q", kinds, want)
+				}
+			})
+		})
+	}
+}
