@@ -3,25 +3,19 @@ package main
 import (
 	"fmt"
 	"image/color"
-	"math"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 )
 
-// logFromZero is a logarithmic scale that has a place for zero, since a
-// protected origin is often idle.
-type logFromZero struct{}
+// roundTicks marks an axis at round numbers, no further than its own value.
+type roundTicks float64
 
-func (logFromZero) Normalize(_, top, v float64) float64 { return math.Log1p(2*v) / math.Log1p(2*top) }
-
-// roundTicks marks a time axis at round numbers.
-type roundTicks struct{}
-
-func (roundTicks) Ticks(_, end float64) (ticks []plot.Tick) {
+func (r roundTicks) Ticks(_, end float64) (ticks []plot.Tick) {
+	end = min(end, float64(r))
 	step := 1.0
-	for i := 0; end/step > 8; i++ {
+	for i := 0; end/step > 7; i++ {
 		step *= [...]float64{2, 2.5, 2}[i%3]
 	}
 	for v := 0.0; v <= end; v += step {
@@ -43,7 +37,7 @@ func (s shading) Plot(c draw.Canvas, p *plot.Plot) {
 		left, right, bottom, top := x(float64(f.From)), x(float64(f.To)), y(0), y(s.top)
 		c.FillPolygon(color.Gray{0xec}, []vg.Point{{X: left, Y: bottom}, {X: right, Y: bottom}, {X: right, Y: top}, {X: left, Y: top}})
 		if style.Width(f.What) < right-left {
-			c.FillText(style, vg.Point{X: (left + right) / 2, Y: bottom + 3}, f.What)
+			c.FillText(style, vg.Point{X: (left + right) / 2, Y: top - 9}, f.What)
 		}
 	}
 }

@@ -126,8 +126,8 @@ func defences(s size, zipf bool) drill {
 func breakdown(s size) drill {
 	w := workload{
 		instances: 8,
-		ttl:       by(s, 8*time.Second, 2*time.Second),
-		length:    by(s, 35*time.Second, 11*time.Second),
+		ttl:       by(s, 5*time.Second, 2*time.Second),
+		length:    by(s, 25*time.Second, 11*time.Second),
 		rates:     rates{hot: by(s, 10_000, 1000)},
 	}
 	maxStale := 2 * rebuild
@@ -147,7 +147,7 @@ func breakdown(s size) drill {
 func penetration(s size) drill {
 	w := workload{
 		instances: 4, keys: by(s, 10_000, 500), ttl: 5 * time.Minute,
-		length: by(s, 40*time.Second, 6*time.Second),
+		length: by(s, 30*time.Second, 6*time.Second),
 		rates:  rates{page: by(s, 2000, 500), scan: 10_000},
 	}
 	return newDrill("penetration", "Penetration by missing ids", w,
@@ -192,10 +192,12 @@ func everything(s size) drill {
 }
 
 // soak repeats one round of faults ten times, so that the heap and goroutines
-// of a late round can be compared with those of an early one.
+// of a late round can be compared with those of an early one. It takes ten
+// minutes in either size, because what the cache remembers for a minute or two
+// would look like a leak in less.
 func soak(s size) drill {
-	beat := by(s, 5*time.Second, time.Second/2)
-	round := 12 * beat
+	const beat = 5 * time.Second
+	const round = 12 * beat
 	w := workload{
 		instances: 4, keys: by(s, 10_000, 200), ttl: 4 * beat, length: 10 * round,
 		rates: by(s, rates{page: 3000, hot: 500, scan: 1000, write: 20}, rates{page: 600, hot: 100, scan: 200, write: 10}),

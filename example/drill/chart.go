@@ -6,7 +6,6 @@ import (
 	"image/color"
 	"math"
 	"os"
-	"strconv"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
@@ -47,8 +46,11 @@ func (r *Report) charts() map[string][]*plot.Plot {
 
 // loadPanel shows each row's origin calls over time, with its figures above.
 func (t *Table) loadPanel() *plot.Plot {
-	const top = 20_000 // over any workload's rate
-	p := t.panel(t.Title, "origin calls/s (log scale)", top)
+	top := 1.0
+	for _, r := range t.Rows {
+		top = max(top, float64(r.Peak))
+	}
+	p := t.panel(t.Title, "origin calls/s", top)
 	for i, r := range t.Rows {
 		var points plotter.XYs
 		for j, calls := range r.Load {
@@ -62,17 +64,10 @@ func (t *Table) loadPanel() *plot.Plot {
 		}
 		p.Add(line)
 		// A low line means little without what visitors got.
-		p.Legend.Add(fmt.Sprintf("%s: peak %d/s, P99 %v, %s answered, oldest %.0f s",
+		p.Legend.Add(fmt.Sprintf("%s: peak %d/s, P99 %v, %s OK, oldest %.0f s",
 			r.Name, r.Peak, r.P99, percent(r.AnsweredShare), float64(r.Oldest)), line)
 	}
-	// Each line of the legend needs about this much more of the axis.
-	p.Y.Min, p.Y.Max = 0, top*math.Pow(2.2+0.25*float64(len(t.Rows)), float64(len(t.Rows)))
-	p.Y.Scale = logFromZero{}
-	ticks := plot.ConstantTicks{{Value: 0, Label: "0"}}
-	for v := 1; v < top; v *= 10 {
-		ticks = append(ticks, plot.Tick{Value: float64(v), Label: strconv.Itoa(v)})
-	}
-	p.Y.Tick.Marker = ticks
+	p.Y.Max /= 1 - 0.07*float64(len(t.Rows)) // room for the legend
 	return p
 }
 
@@ -80,30 +75,31 @@ func (t *Table) samplePanel(title, unit string, samples []Sample, value func(Sam
 	var points plotter.XYs
 	top := 0.0
 	for _, s := range samples {
-		points, top = append(points, plotter.XY{X: float64(s.At), Y: value(s)}), max(top, 1.1*value(s))
+		points, top = append(points, plotter.XY{X: float64(s.At), Y: value(s)}), max(top, value(s))
 	}
 	p := t.panel(title, unit, top)
 	p.Add(newLine(points, blue))
-	p.Y.Min, p.Y.Max = 0, top
 	return p
 }
 
-// panel returns empty axes, with the drill's faults shaded up to top.
+// panel returns empty axes for values up to top, with the drill's faults shaded.
 func (t *Table) panel(title, unit string, top float64) *plot.Plot {
 	p := plot.New()
 	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = title, "seconds", unit
 	p.Title.TextStyle.Font, p.Title.Padding = sans(13), 6
 	for _, style := range []*draw.TextStyle{
-		&p.X.Label.TextStyle, &p.Y.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label, &p.Legend.TextStyle,
+		&p.X.Label.TextStyle, &p.Y.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label,
 	} {
 		style.Font = sans(9.5)
 	}
 	p.Legend.Top, p.Legend.Left, p.Legend.XOffs, p.Legend.ThumbnailWidth = true, true, 4, 14
-	p.X.Tick.Marker = roundTicks{}
+	p.Legend.TextStyle.Font, p.Legend.Padding = sans(9), 2
+	p.Y.Min, p.Y.Max = 0, 1.15*top
+	p.X.Tick.Marker, p.Y.Tick.Marker = roundTicks(math.Inf(1)), roundTicks(p.Y.Max)
 
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{0xdd}
-	p.Add(shading{t.Faults, top}, grid)
+	p.Add(shading{t.Faults, p.Y.Max}, grid)
 	return p
 }
 
@@ -117,7 +113,7 @@ func sans(size vg.Length) font.Font {
 
 // save draws panels, two to a line, into a PNG file.
 func save(name string, panels []*plot.Plot, caption string) error {
-	const width, height, footer = 390, 235, 18
+	const width, height, footer = 410, 230, 18
 	cols := min(len(panels), 2)
 	tiles := draw.Tiles{Cols: cols, Rows: (len(panels) + cols - 1) / cols, PadX: 18, PadY: 14, PadTop: 8, PadLeft: 8, PadRight: 14, PadBottom: footer}
 	image := vgimg.NewWith(vgimg.UseWH(vg.Length(cols*width), vg.Length(tiles.Rows*height+footer)), vgimg.UseDPI(144))

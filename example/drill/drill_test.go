@@ -24,7 +24,7 @@ func TestFullWorkloadsAreFixed(t *testing.T) {
 	var all strings.Builder
 	for _, d := range catalog(full) {
 		last := d.rows[len(d.rows)-1]
-		all.WriteString(d.workload.String() + " | " + last.defence.String())
+		all.WriteString(d.String() + " | " + last.defence.String())
 		for _, judge := range last.targets {
 			all.WriteString(" | " + judge(&Result{}).Target)
 		}
@@ -36,7 +36,7 @@ func TestFullWorkloadsAreFixed(t *testing.T) {
 		"200 s on 4 instances, TTL 30 s; 7800 requests/s for 10000 keys, uniform | Logical, MaxStale 150 s",
 		"200 s on 4 instances, TTL 30 s; 7800 requests/s for 10000 keys, Zipf | Logical, MaxStale 150 s",
 		"= 83.3/s | 100% of requests for real pages answered 200 | P99 under 10 ms",
-		"8 instances, TTL 8 s; 10000 requests/s for one key with a 3 s rebuild",
+		"8 instances, TTL 5 s; 10000 requests/s for one key with a 3 s rebuild",
 		"at most 0.02% of missing ids",
 		"P99 under 150 ms | at most 48 origin calls at once",
 		"99% of requests for real pages",

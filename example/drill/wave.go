@@ -62,8 +62,12 @@ func (w wave) run(ctx context.Context, s settings, playing func()) (err error) {
 	if err := w.each(ctx, func(ctx context.Context, t *trial) error { return t.open(ctx, s) }); err != nil {
 		return err
 	}
-	if err := w.each(ctx, func(ctx context.Context, t *trial) error { return t.warm(ctx) }); err != nil {
-		return fmt.Errorf("warming up: %w", err)
+	// Plain caches warm at once, so they go last, lest their pages age while they wait.
+	for _, plain := range []bool{false, true} {
+		some := slices.DeleteFunc(slices.Clone(w), func(t *trial) bool { return (t.row.defence == nil) != plain })
+		if err := some.each(ctx, func(ctx context.Context, t *trial) error { return t.warm(ctx) }); err != nil {
+			return fmt.Errorf("warming up: %w", err)
+		}
 	}
 	playing()
 	if err := w.each(ctx, func(ctx context.Context, t *trial) error { return t.play(ctx, s.seed) }); err != nil {
@@ -95,7 +99,7 @@ func tables(trials []*trial) (tables []*Table) {
 			continue
 		}
 		if d := t.drill; len(tables) == 0 || tables[len(tables)-1].Name != d.name {
-			table := &Table{Name: d.name, Title: d.title, Workload: d.workload.String(), Zipf: d.zipf}
+			table := &Table{Name: d.name, Title: d.title, Workload: d.String(), Zipf: d.zipf}
 			for _, f := range d.faults {
 				table.Faults = append(table.Faults, Span{string(f.what), seconds(f.from), seconds(f.to)})
 			}

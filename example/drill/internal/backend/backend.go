@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -89,11 +90,8 @@ func (b *Backend) Version(ctx context.Context) string {
 // Wipe deletes the namespace's keys.
 func (b *Backend) Wipe(ctx context.Context) error {
 	// The scan ends first, because miniredis's cursor skips keys after a delete.
-	var keys []string
 	scan := b.direct.Scan(ctx, 0, b.Prefix()+"*", 5000).Iterator()
-	for scan.Next(ctx) {
-		keys = append(keys, scan.Val())
-	}
+	keys := slices.Collect(scan.Vals(ctx))
 	err := scan.Err()
 	for len(keys) > 0 && err == nil {
 		n := min(len(keys), 1000)
