@@ -32,7 +32,7 @@ func fleetFlood(path string, n int, instances ...*fleetInstance) {
 func TestFleetSharesOneRedisBudget(t *testing.T) {
 	t.Parallel()
 	const budget, page = 4 << 20, 20 << 10
-	server := redistest.Start(t)
+	server := redistest.Real(t)
 	f := newFleet(t, server.Client())
 	f.options.MaxRedis, f.padding = budget, strings.Repeat("x", page)
 	a, b, c := f.join(server.Client()), f.join(server.Client()), f.join(server.Client())
@@ -65,7 +65,7 @@ func TestFleetSharesOneRedisBudget(t *testing.T) {
 func TestFleetRefillsOfOneKeyDoNotUseUpTheBudget(t *testing.T) {
 	t.Parallel()
 	const budget, page = 1 << 20, 20 << 10
-	server := redistest.Start(t)
+	server := redistest.Real(t)
 	f := newFleet(t, server.Client())
 	f.options.MaxRedis, f.padding = budget, strings.Repeat("x", page)
 	in := f.join(server.Client())
@@ -84,7 +84,7 @@ func TestFleetRefillsOfOneKeyDoNotUseUpTheBudget(t *testing.T) {
 func TestFleetGivesNotFoundATenthOfTheBudget(t *testing.T) {
 	t.Parallel()
 	const budget, page = 4 << 20, 10 << 10
-	server := redistest.Start(t)
+	server := redistest.Real(t)
 	f := newFleet(t, server.Client())
 	f.options.MaxRedis, f.padding = budget, strings.Repeat("x", page)
 	f.policy.NotFoundTTL = time.Hour

@@ -383,12 +383,13 @@ func fleetMust(t testing.TB, call func(context.Context) error) {
 // for a claim about stale answers.
 func fleetTry(t testing.TB, attempt func() error) {
 	t.Helper()
-	for range 4 {
+	for range 6 {
 		err := attempt()
 		if err == nil {
 			return
 		}
 		t.Log(err)
+		time.Sleep(300 * time.Millisecond) // for a breaker to close
 	}
 	t.Fatal("every attempt failed")
 }

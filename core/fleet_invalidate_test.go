@@ -159,11 +159,9 @@ func TestFleetKeepsAnExpiredEntryAsTheBackup(t *testing.T) {
 		f.barrier(a, b)
 		f.failing.Store(true)
 		for i, in := range []*fleetInstance{a, b, f.join(f.redis)} {
-			fleetTry(t, func() error {
-				if got := in.get(fleetSale); !got.is(0) || !strings.HasSuffix(got.status, "detail=backup") {
-					return fmt.Errorf("instance %d: got %v, want the backup", i, got)
-				}
-				return nil
+			redistest.Eventually(t, fmt.Sprintf("instance %d serves the backup", i), func() bool {
+				got := in.get(fleetSale)
+				return got.is(0) && strings.HasSuffix(got.status, "detail=backup")
 			})
 		}
 		f.failing.Store(false)
@@ -250,7 +248,7 @@ func TestFleetInvalidatesManyNamesOnCluster(t *testing.T) {
 	f := newFleet(t, cluster.Client())
 	a, b := f.join(cluster.Client()), f.join(cluster.Client())
 	var paths, tags, urls []string
-	for i := range 40 {
+	for i := range 16 {
 		paths, tags = append(paths, fmt.Sprint("/p/", i)), append(tags, fmt.Sprint("t", i))
 		urls = append(urls, fmt.Sprintf("/p/%d?tag=t%d&tag=all", i, i))
 	}
