@@ -34,27 +34,33 @@ func originFailing(s span, route string) *Finding {
 
 // redisAway is a Redis that this instance can't use, or only on and off.
 func redisAway(s span) *Finding {
-	var away, errors float64
+	var away, troubled int
 	now := s.last(Window)
-	for i := range now {
-		if errors += now[i].RedisErrors; now[i].RedisAway {
+	for _, t := range now {
+		if t.RedisAway {
 			away++
 		}
+		if t.RedisAway || t.RedisErrors > 0 {
+			troubled++
+		}
 	}
-	// One slow reply opens the breaker for a moment, which is no outage.
-	if away < 2 && errors < Window {
+	// One stall fails many calls and opens the breaker for a moment, which is no outage.
+	if away < 2 && troubled < Window/2 {
 		return nil
 	}
 	f := &Finding{
 		Kind:  RedisAway,
 		Title: "Redis away: this instance is on its own",
 		Evidence: []string{
-			fmt.Sprintf("Redis was out of use for %s of the last %d s, and %s calls to it failed or took too long.", count(away), len(now), count(errors)),
+			fmt.Sprintf("Redis failed or was too slow in %d of the last %d s.", troubled, len(now)),
 			fmt.Sprintf("The origin gets %s from this instance.", perSecond(now, now.total().Calls)),
 		},
 		Advice: "Look at Redis and the network to it. Memory serves each copy for up to Options.LocalTTL, and Origin's limits " +
 			"still hold. If Redis comes back empty, Warm the hot URLs.",
 		Urgent: s.now().RedisAway,
+	}
+	if !f.Urgent {
+		f.Title = "Redis away: it is back for now"
 	}
 	if n := s.now().Undelivered; n > 0 {
 		f.Evidence = append(f.Evidence, fmt.Sprintf("Invalidations and filter ids that other instances have not had: %d.", n))

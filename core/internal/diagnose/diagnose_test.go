@@ -29,6 +29,7 @@ func TestEdges(t *testing.T) {
 		away     = func(t *Tick) { t.Redis, t.RedisAway = true, true }
 		full     = func(t *Tick) { t.Redis, t.RedisFull = true, true }
 		evicting = func(t *Tick) { t.Evictions = 900 }
+		stalling = func(t *Tick) { t.Redis, t.RedisErrors = true, 50 }
 		roomy    = func(t *Tick) { t.Redis = true }
 	)
 	for name, c := range map[string]struct {
@@ -38,7 +39,8 @@ func TestEdges(t *testing.T) {
 		"no ticks":                           {},
 		"a few misses":                       {ticks: [][]Tick{ticks(60, Counts{Fresh: 3}), ticks(90, Counts{Miss: 3, Calls: 3})}},
 		"a route that was always slow":       {ticks: [][]Tick{ticks(60, slow)}},
-		"one slow reply from Redis":          {ticks: [][]Tick{past, ticks(1, steady, away)}},
+		"one slow reply from Redis":          {ticks: [][]Tick{past, ticks(1, steady, away, stalling)}},
+		"a Redis that keeps stalling":        {[][]Tick{past, ticks(5, steady, stalling)}, "redis-away", "network"},
 		"an avalanche that is over":          {ticks: [][]Tick{past, ticks(10, empty), ticks(15, steady)}},
 		"an avalanche that goes on":          {[][]Tick{past, ticks(50, empty)}, "avalanche", "Policy.Jitter"},
 		"an avalanche that never ends":       {[][]Tick{past, ticks(70, empty)}, "capacity", "Policy.TTL"},
