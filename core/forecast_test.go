@@ -1,0 +1,130 @@
+package core_test
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+	"runtime/debug"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/internal/redistest"
+)
+
+// opsOneTTL is Logical, so its keys outlive their freshness by another TTL.
+var opsOneTTL = core.Policy{TTL: 30 * time.Minute, Jitter: -1, Refresh: core.Logical, Public: true}
+
+// opsWarm returns how many of n URLs reached Redis, or memory if there is none.
+func opsWarm(t *testing.T, a *opsApp, format string, n int) int {
+	t.Helper()
+	report, err := a.Warm(t.Context(), func(yield func(string) bool) {
+		for i := range n {
+			if !yield(fmt.Sprintf(format, i)) {
+				return
+			}
+		}
+	}, core.WarmOptions{Site: core.Site{Base: opsBase, Header: http.Header{"Accept-Language": {"en"}}}, Concurrency: 64})
+	if report.Warmed != n {
+		t.Fatalf("warmed %d of %d: %v", report.Warmed, n, err)
+	}
+	return n - report.LocalOnly
+}
+
+func opsForecast(t *testing.T, a *opsApp) (f core.Forecast) {
+	t.Helper()
+	redistest.Eventually(t, "there is a forecast from the right source", func() bool {
+		var err error
+		f, err = a.Forecast(t.Context())
+		return err == nil && f.Fleet == a.Stats().Redis.Configured
+	})
+	return f
+}
+
+// opsWantWave checks that about want entries expire from the first minute to the last, and none at any other time.
+func opsWantWave(t *testing.T, f core.Forecast, first, last, want int) {
+	t.Helper()
+	got := 0
+	for _, n := range f.Minutes[first : last+1] {
+		got += n
+	}
+	t.Logf("forecast %d of %d: %+.1f%%", got, want, 100*float64(got-want)/float64(want))
+	if math.Abs(float64(got-want)) > .1*float64(want) || math.Abs(float64(f.Entries-got)) > 60 {
+		t.Errorf("%d entries, of which %d in minutes %d to %d; want %d: %v", f.Entries, got, first, last, want, f.Minutes)
+	}
+}
+
+func TestForecastShowsAWaveInMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := opsNew(t, core.Options{}, opsOneTTL)
+		opsWarm(t, a, "/p/%d", 100_000)
+		time.Sleep(30 * time.Second)
+		opsWantWave(t, opsForecast(t, a), 29, 29, 100_000)
+		time.Sleep(25 * time.Minute)
+		opsWantWave(t, opsForecast(t, a), 4, 4, 100_000)
+		time.Sleep(5 * time.Minute)
+		if f := opsForecast(t, a); f.Entries != 0 || !f.At.Equal(time.Now()) {
+			t.Errorf("once all are stale: %+v", f)
+		}
+	})
+}
+
+func TestForecastShowsJitterAsASpread(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := opsNew(t, core.Options{}, core.Policy{TTL: 30 * time.Minute, Public: true})
+		opsWarm(t, a, "/p/%d", 3000)
+		opsWarm(t, a, "/p/varies?%d", 600)
+		for i := range 1000 {
+			a.get(fmt.Sprint("gone?", i))
+		}
+		f := opsForecast(t, a)
+		if opsWantWave(t, f, 24, 29, 3600); slices.Max(f.Minutes) > 700 {
+			t.Errorf("want about 600 in each of six minutes: %v", f.Minutes)
+		}
+	})
+}
+
+// opsRedisWave has one instance fill Redis, and another make the forecast.
+func opsRedisWave(t *testing.T, client func() redis.UniversalClient, format string, n int) {
+	t.Helper()
+	a, start := opsNew(t, core.Options{Redis: client(), MaxMemory: -1}, opsOneTTL), time.Now()
+	stored := opsWarm(t, a, format, n)
+	if stored < n/2 {
+		t.Fatalf("Redis took only %d of %d", stored, n)
+	}
+	f := opsForecast(t, opsNew(t, core.Options{Redis: client()}, opsOneTTL))
+	opsWantWave(t, f, 29-int(time.Since(start).Minutes()), 29, stored)
+}
+
+func TestForecastShowsAWaveInRedis(t *testing.T) {
+	server, n := redistest.Real(t), 100_000
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		n = 15_000 // with their tokens, still more keys than are sampled
+	}
+	opsRedisWave(t, func() redis.UniversalClient { return server.Client() }, "/p/%d", n)
+}
+
+func TestForecastShowsAWaveOnCluster(t *testing.T) {
+	cluster := redistest.StartCluster(t)
+	opsRedisWave(t, func() redis.UniversalClient { return cluster.Client() }, "/p/%d", 3000)
+}
+
+func TestForecastCountsAVaryingPageOnce(t *testing.T) {
+	server := redistest.Real(t)
+	opsRedisWave(t, func() redis.UniversalClient { return server.Client() }, "/p/varies?%d", 500)
+}
+
+func TestForecastTurnsToMemoryWhileRedisIsAway(t *testing.T) {
+	proxy := redistest.Start(t).Proxy()
+	a := opsNew(t, core.Options{Redis: proxy.Client(), LocalTTL: time.Hour}, opsOneTTL)
+	proxy.Cut()
+	a.get("1")
+	redistest.Eventually(t, "the forecast is of memory", func() bool {
+		f, err := a.Forecast(t.Context())
+		return err == nil && !f.Fleet && f.Entries == 1
+	})
+}

@@ -1,0 +1,101 @@
+package core_test
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/internal/redistest"
+)
+
+func opsInspect(t *testing.T, a *opsApp, path string, header http.Header) core.Inspection {
+	t.Helper()
+	calls := a.calls.Load()
+	in, err := a.Inspect(t.Context(), opsBase+path, header)
+	if err != nil || a.calls.Load() != calls {
+		t.Fatalf("Inspect(%s): %v, after %d calls of the handler", path, err, a.calls.Load()-calls)
+	}
+	return in
+}
+
+func TestInspectSaysUntilWhen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := opsNew(t, core.Options{}, core.Policy{TTL: time.Minute, Jitter: -1, Refresh: core.Logical, StaleIfError: time.Hour, Public: true})
+		start := time.Now()
+		a.get("1")
+		for range 2 { // fresh, then stale, which must not cause a refresh
+			in := opsInspect(t, a, "/p/1", nil)
+			if in.Route != "/p/{id}" || in.Layer != "memory" || in.Status != 200 || in.Size != len("page") || in.Pinned ||
+				!in.Stored.Equal(start) || in.FreshUntil.Sub(start) != time.Minute || in.StaleUntil.Sub(start) != 61*time.Minute {
+				t.Errorf("%+v", in)
+			}
+			time.Sleep(90 * time.Second)
+		}
+		if r := a.Stats().Routes[0]; r.Memory+r.Stale != 0 || r.Origin.Calls != 1 {
+			t.Errorf("inspections were counted, or refreshed the entry: %+v", r)
+		}
+
+		if err := a.Pin(t.Context(), "/p/2", core.PinOptions{Site: core.Site{Base: opsBase}}); err != nil {
+			t.Fatal(err)
+		}
+		if in := opsInspect(t, a, "/p/2", nil); !in.Pinned {
+			t.Errorf("a pinned URL: %+v", in)
+		}
+	})
+}
+
+func TestInspectSaysWhyNot(t *testing.T) {
+	a := opsNew(t, core.Options{}, core.Policy{TTL: time.Hour, Public: true})
+	a.get("private")
+	keyed := opsNew(t, core.Options{}, core.Policy{TTL: time.Hour})
+	keyed.get("1", "X-Tenant", "a")
+	scoped := opsNew(t, core.Options{}, core.Policy{TTL: time.Hour, Scope: func(r *http.Request) string { return r.Header.Get("Cookie") }})
+	for _, c := range []struct {
+		app        *opsApp
+		path, want string
+	}{
+		{a, "/p/1", "not asked for yet"},
+		{a, "/p/private", "Cache-Control: private"},
+		{a, "/elsewhere", "status 404 before it reached a cached route"},
+		{keyed, "/p/1", "X-Tenant"},
+		{scoped, "/p/1", "Policy.Scope"},
+	} {
+		if in := opsInspect(t, c.app, c.path, nil); in.Layer != "" || !strings.Contains(in.Reason, c.want) {
+			t.Errorf("%s: %+v; want a reason with %q", c.path, in, c.want)
+		}
+	}
+	if in := opsInspect(t, keyed, "/p/1", http.Header{"X-Tenant": {"a"}}); in.Layer != "memory" || !slices.Contains(in.Headers, "X-Tenant") {
+		t.Errorf("with the header: %+v", in)
+	}
+}
+
+func TestInspectFollowsVary(t *testing.T) {
+	a := opsNew(t, core.Options{}, core.Policy{TTL: time.Hour, Public: true})
+	a.get("varies", "Accept-Language", "de")
+	for language, layer := range map[string]string{"de": "memory", "fr": ""} {
+		in := opsInspect(t, a, "/p/varies", http.Header{"Accept-Language": {language}})
+		if in.Layer != layer || !slices.Contains(in.Headers, "Accept-Language") {
+			t.Errorf("%s: %+v", language, in)
+		}
+	}
+}
+
+func TestInspectLooksInRedis(t *testing.T) {
+	server, p := redistest.Start(t), core.Policy{TTL: time.Hour, Public: true}
+	a, b := opsNew(t, core.Options{Redis: server.Client()}, p), opsNew(t, core.Options{Redis: server.Client()}, p)
+	opsShare(t, a, func(id string) bool { return opsInspect(t, b, "/p/"+id, nil).Layer == "redis" })
+}
+
+func TestInspectRefusesWhatItCannotSend(t *testing.T) {
+	a := opsNew(t, core.Options{}, core.Policy{TTL: time.Hour})
+	if _, err := a.Inspect(t.Context(), "p/1", nil); err == nil {
+		t.Error("no error for a URL that is no path")
+	}
+	if _, err := a.Inspect(t.Context(), "/p/1", http.Header{"Cookie": {"a=b"}}); err == nil {
+		t.Error("no error for a credential")
+	}
+}
