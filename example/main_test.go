@@ -160,7 +160,13 @@ func TestEachSceneShowsAsItsFailure(t *testing.T) {
 				if _, err := s.prepare(t.Context()); err != nil {
 					t.Fatal(err)
 				}
-				(&stage{shop: s, base: "http://localhost", transport: direct{router}, out: io.Discard}).play(t.Context(), []scene{sc})
+				within := 10 * time.Second
+				if sc.name == "capacity" {
+					within = 22 * time.Second // it is the one that has to last
+				}
+				ctx, cancel := context.WithTimeout(t.Context(), calm+within)
+				defer cancel()
+				(&stage{shop: s, base: "http://localhost", transport: direct{router}, out: io.Discard}).play(ctx, []scene{sc})
 
 				w := httptest.NewRecorder()
 				router.ServeHTTP(w, httptest.NewRequest("GET", "http://localhost/admin/state.json", nil))
