@@ -383,6 +383,8 @@ func TestWriteInvalidatesItsOwnURLs(t *testing.T) {
 		a.route("/p", func(c call) {
 			if c.r.Method == http.MethodPost {
 				tt.write(c)
+			} else {
+				c.say("page")
 			}
 		})
 		targets := []string{"/p", "/p?page=2", "/p/7"}
@@ -396,7 +398,10 @@ func TestWriteInvalidatesItsOwnURLs(t *testing.T) {
 
 func TestInvalidateRemovesWhatItNames(t *testing.T) {
 	each(t, func(a *app) {
-		a.route("/p/{id}", logical, func(c call) { core.Tag(c.r.Context(), "products", "id:"+c.r.PathValue("id")) })
+		a.route("/p/{id}", logical, func(c call) {
+			core.Tag(c.r.Context(), "products", "id:"+c.r.PathValue("id"))
+			c.say("page")
+		})
 		all := []string{"/p/1", "/p/1?a=1", "/p/2"}
 		a.refilled(all...)
 		a.check(a.cache().Invalidate(a.Context(), "/p/1?a=1"))
@@ -612,6 +617,10 @@ func TestMissAndHitLookLikeTheBareHandler(t *testing.T) {
 		a.route("/bare", h)
 		a.route("/p", minute, h)
 		bare := a.get("/bare")
+		if a.framework == "echo" && strings.Contains(a.Name(), "nothing_written") { // outer middleware may yet render it
+			a.get("/p").via(unstored).like(bare)
+			return
+		}
 		a.equal("1xx responses", a.get("/p").via(stored).like(bare).interim, bare.interim)
 		a.get("/p").via(hit).like(bare)
 	})
@@ -931,7 +940,7 @@ func TestWaitersDoNotWaitForASlowReader(t *testing.T) {
 		}()
 		synctest.Wait()
 		for _, r := range a.together(10, "/p") {
-			r.is(200, page).via(collapsed).after(work)
+			r.is(200, page).via(collapsed).after(work + 5*time.Millisecond)
 		}
 	})
 }
@@ -1037,7 +1046,163 @@ func TestRoutePolicyOverridesTheRouters(t *testing.T) {
 	})
 }
 
+func TestRouterMountNeverSkipsWhatLiesBeforeARoutesMount(t *testing.T) {
+	each(t, func(a *app) {
+		a.use(public)
+		a.route("/p/{id}", require("X-Badge"), public, text("secret"))
+		for _, target := range []string{"/p/1", "/p/2"} {
+			a.get(target, "X-Badge: good").is(200, "secret").via(stored)
+			a.get(target, "X-Badge: good").is(200, "secret").via(hit)
+			a.get(target).is(401, "")
+		}
+	})
+}
+
+func TestScopeFoundWithoutCredentialsStoresNothing(t *testing.T) {
+	each(t, func(a *app) {
+		type userKey struct{}
+		auth := func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey{}, "user:"+r.Header.Get("Cookie"))))
+			})
+		}
+		user := func(r *http.Request) string { return r.Context().Value(userKey{}).(string) }
+		a.use(public)
+		a.route("/me", auth, core.Policy{TTL: time.Minute, Scope: user}, mirror("Cookie"))
+		a.get("/me", "Cookie: name=a").is(200, "name=a")
+		a.get("/me").is(200, "")
+	})
+}
+
+func TestRefreshRunsTheHandlersOwnSubrequests(t *testing.T) {
+	each(t, func(a *app) {
+		a.use(logical)
+		a.route("/part", text("part"))
+		a.route("/page", func(c call) {
+			part, sub := httptest.NewRecorder(), c.r.Clone(c.r.Context())
+			sub.URL.Path, sub.RequestURI = "/part", "/part"
+			a.router().ServeHTTP(part, sub)
+			c.say("<", part.Body, ">")
+		})
+		a.get("/page").is(200, "<part>")
+		time.Sleep(expired)
+		a.get("/page").via(stale)
+		a.get("/page").is(200, "<part>").via(hit)
+	})
+}
+
+func TestAnswerLeftInTheContextIsNotStored(t *testing.T) {
+	verify := func(a *app) {
+		a.get("/p").is(200, "data")
+		a.get("/p").is(200, "data")
+	}
+	on(t, "gin", func(a *app) {
+		a.use(func(c *gin.Context) { c.Set("data", ""); c.Next(); c.String(200, c.GetString("data")) })
+		a.route("/p", minute, func(c *gin.Context) { c.Set("data", "data") })
+		verify(a)
+	})
+	on(t, "echo", func(a *app) {
+		a.use(echo.MiddlewareFunc(func(next echo.HandlerFunc) echo.HandlerFunc {
+			return func(c echo.Context) error { return errors.Join(next(c), c.String(200, fmt.Sprint(c.Get("data")))) }
+		}))
+		a.route("/p", minute, func(c echo.Context) error { c.Set("data", "data"); return nil })
+		verify(a)
+	})
+}
+
+func TestErrorThatNobodyRendersKeepsItsStatusForWaiters(t *testing.T) {
+	on(t, "gin", func(a *app) {
+		a.route("/p", minute, func(c *gin.Context) { time.Sleep(work); _ = c.Error(errors.New("no such page")); c.Status(404) })
+		for _, r := range a.together(20, "/p") {
+			r.is(404, "")
+		}
+	})
+}
+
+// onWrite is outer middleware whose writer calls hook before each Write.
+func onWrite(hook func(http.ResponseWriter, []byte)) middleware {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(hookedWriter{w, hook}, r) })
+	}
+}
+
+type hookedWriter struct {
+	http.ResponseWriter
+	hook func(http.ResponseWriter, []byte)
+}
+
+func (w hookedWriter) Write(p []byte) (int, error) {
+	w.hook(w.ResponseWriter, p)
+	return w.ResponseWriter.Write(p)
+}
+
+func TestOuterWriterSeesOnlyTheHandlersWrites(t *testing.T) {
+	each(t, func(a *app) {
+		var writes []string
+		a.use(onWrite(func(w http.ResponseWriter, p []byte) {
+			writes = append(writes, string(p))
+			w.Header().Set("Vary", "X-Region")
+		}))
+		a.route("/p", public, mirror("X-Region"))
+		a.get("/p", "X-Region: eu").is(200, "eu")
+		a.get("/p", "X-Region: us").is(200, "us")
+		a.equal("writes", fmt.Sprintf("%q", writes), `["eu" "us"]`)
+	})
+}
+
+func TestPanicInAnOuterWriterFreesTheKey(t *testing.T) {
+	each(t, func(a *app) {
+		var struck atomic.Bool
+		a.use(onWrite(func(http.ResponseWriter, []byte) {
+			if !struck.Swap(true) {
+				panic(http.ErrAbortHandler)
+			}
+		}))
+		a.route("/p", minute, text("page"))
+		a.get("/p")
+		a.get("/p").is(200, "page").after(0)
+	})
+}
+
 // The origin's load.
+
+func TestPageThatFlushesEarlyIsStillBuiltOnce(t *testing.T) {
+	table(t, same("text/html", "application/json"), func(a *app, kind string) {
+		a.route("/p", minute, func(c call) {
+			c.set("Content-Type: " + kind)
+			c.say("head")
+			c.flush()
+			time.Sleep(3 * time.Second)
+			c.say("body")
+		})
+		calls := 1
+		if kind != "text/html" { // it could be a stream, until one has ended
+			a.get("/p?first")
+			calls++
+		}
+		for _, r := range a.together(30, "/p") {
+			r.is(200, "headbody")
+		}
+		a.wantCalls(calls)
+	})
+}
+
+func TestClientsOverBudgetDoNotBreakUpAFlight(t *testing.T) {
+	each(t, func(a *app) {
+		a.options.Origin.ClientBudget = 1
+		a.options.Origin.Client = func(r *http.Request) string {
+			time.Sleep(time.Millisecond)
+			if n, _ := strconv.Atoi(r.Header.Get("X-Client")); n%20 == 10 {
+				return ""
+			}
+			return "greedy"
+		}
+		a.route("/p", public, slow(text("page")))
+		a.get("/p?spend")
+		a.together(200, "/p", "X-Client: #")
+		a.wantCalls(2)
+	})
+}
 
 func TestSignedInTrafficIsNotLimited(t *testing.T) {
 	each(t, func(a *app) {

@@ -25,7 +25,7 @@ const (
 // shared. The same decision governs the store and the waiters.
 func (f *fill) assess() {
 	f.backedUp = f.rec.Status >= http.StatusInternalServerError && f.hasBackup()
-	if f.reason == why.None && !f.delegated && !f.confirmed() {
+	if f.reason == why.None && !f.confirmed() {
 		f.reason = f.objection(f.rec.Fields.Header())
 	}
 }
@@ -43,6 +43,8 @@ func (f *fill) objection(h http.Header) why.Reason {
 	case f.Request.Method == http.MethodHead || status == http.StatusPartialContent ||
 		status == http.StatusNotModified || status == http.StatusRequestedRangeNotSatisfiable:
 		return why.Partial
+	case f.hidden.credentials && (status == http.StatusUnauthorized || status == http.StatusForbidden):
+		return why.HiddenCredentials
 	case len(h["Set-Cookie"]) > 0:
 		return why.Cookie
 	case personal != why.None || lifeless != why.None:
@@ -70,7 +72,7 @@ func (f *fill) objection(h http.Header) why.Reason {
 // varyOn adds to the headers that choose the response, unless the key has them already.
 func (f *fill) varyOn(names []string) why.Reason {
 	for _, name := range names {
-		if !slices.Contains(f.vary, name) && !f.keys.Covers(name) && !f.primary.Has(name) {
+		if !f.keyed(name) {
 			f.vary = append(f.vary, name)
 		}
 		if len(f.vary) > maxVary {
@@ -87,15 +89,21 @@ func (f *fill) varyOn(names []string) why.Reason {
 // checkOuter looks again at the header, which outer middleware may have added
 // to as it was written.
 func (f *fill) checkOuter() {
+	reason, vary := f.outerSays()
+	f.reason = cmp.Or(reason, f.varyOn(vary), f.reason)
+}
+
+// outerSays returns the objection in the header that went to the client, or
+// else what it varies on that the entry's key doesn't have.
+func (f *fill) outerSays() (why.Reason, []string) {
 	h := f.Writer.Header()
-	if !f.rec.Fields.Has("Content-Encoding") && h["Content-Type"] != nil && (len(f.rec.Body) > 0 || f.running.Load()) {
-		// Some wrappers act only on the first write. An empty one never waits for the client.
-		_, _ = f.Writer.Write(nil)
-	}
-	outer := slices.DeleteFunc(rfc.Varies(http.Header{"Vary": h["Vary"]}), func(name string) bool {
-		return name == "Accept-Encoding" // it compresses after the cache
+	return f.personal(h, f.Scoped), slices.DeleteFunc(rfc.Varies(http.Header{"Vary": h["Vary"]}), func(name string) bool {
+		return name == "Accept-Encoding" || f.keyed(name) // outer middleware compresses after the cache
 	})
-	f.reason = cmp.Or(f.reason, f.personal(h, f.Scoped), f.varyOn(outer))
+}
+
+func (f *fill) keyed(header string) bool {
+	return slices.Contains(f.vary, header) || f.keys.Covers(header) || f.primary.Has(header)
 }
 
 // flaw returns what is wrong with a response now that it has ended.
@@ -134,7 +142,7 @@ func (f *fill) verdict(status int) verdict {
 		return failed
 	case f.reason == why.Credentials || f.reason == why.Partial:
 		return again // that was about this request, not its key
-	case troubled(status) || f.reason == why.Unrepeatable || f.reason == why.RequestSize:
+	case troubled(status) || f.reason == why.Unrepeatable && status >= http.StatusBadRequest || f.reason == why.RequestSize:
 		return solitary // an origin in trouble must not lose its gate
 	}
 	return unshareable

@@ -41,7 +41,7 @@ func (c *claim) takeLease() *fleet.Lease {
 // release lets go of the flight and the lease. Only the first call counts.
 func (c *claim) release(l landing) {
 	if lease := c.takeLease(); lease != nil {
-		c.cache.fleet.Put(context.Background(), fleet.Write{Lease: lease, Unshareable: l.verdict >= solitary}, false)
+		c.cache.fleet.Put(context.Background(), fleet.Write{Lease: lease, Unshareable: l.verdict.disperses()}, false)
 	}
 	if c.flight != nil {
 		c.flight.Land(l)

@@ -2,21 +2,31 @@ package core
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/entry"
-	"github.com/seawall/seawall/core/internal/memory"
+	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/meter"
 	"github.com/seawall/seawall/core/internal/why"
 )
 
+const (
+	// slowClient is how long waiters wait while the leader's own client is written to.
+	slowClient = 5 * time.Millisecond
+	// slowRender is how long they wait for outer middleware to render an error.
+	slowRender = 50 * time.Millisecond
+)
+
 // conclude deals with a handler that has returned: it shares the response if
-// it may, and answers the client. Waiters come first, so they never wait for
-// the leader's client to read.
+// it may, and answers the client.
 func (f *fill) conclude(end Ending) Result {
+	if f.aside {
+		return f.relayEnd(end)
+	}
 	unwritten := f.rec.Status == 0
 	if unwritten {
 		status := cmp.Or(end.Status, http.StatusOK)
@@ -26,32 +36,33 @@ func (f *fill) conclude(end Ending) Result {
 		f.rec.Settle(status)
 		f.assess()
 		// A handler that described an empty body has left nothing to render.
-		unwritten = end.Erred || end.Unrepeatable || f.delegated || !slices.ContainsFunc(f.rec.Fields, describesBody)
+		if !end.Erred && slices.ContainsFunc(f.rec.Fields, describesBody) {
+			unwritten, end = false, Ending{}
+		}
 	}
 	if f.confirmed() {
 		f.renew()
-		unwritten, end = false, Ending{Unrepeatable: end.Unrepeatable}
+		unwritten = false
 	}
-	if f.reason == why.None && !f.delegated {
+	if f.reason == why.None {
 		f.reason = f.flaw(end)
 	}
 
 	switch {
 	case f.backedUp:
-		f.finish(failed, f.rec.Status)
+		f.endUnshared(failed, f.rec.Status)
 		return f.reply(f.copy.Entry, meter.Stale, statusBackupAfterError)
 	case unwritten:
-		return f.await(end)
-	case f.reason == why.None && !f.delegated:
+		return f.leaveToFramework(end)
+	case f.reason == why.None:
 		f.sendAndShare()
 	default:
-		f.finish(f.verdict(f.rec.Status), f.rec.Status)
-		f.send()
+		f.endUnshared(f.verdict(f.rec.Status), f.rec.Status)
+		if f.send(); !f.bodyless {
+			f.rec.Finish()
+		}
 	}
-	if !f.bodyless {
-		f.rec.Finish()
-	}
-	f.tally(f.rec.Status)
+	f.countRequest(f.rec.Status)
 	return Result{Own: true}
 }
 
@@ -66,24 +77,30 @@ func (f *fill) send() {
 	}
 	f.sent = true
 	h, status := f.Writer.Header(), f.rec.Status
-	if f.onSend != nil && !f.delegated {
+	if f.onSend != nil {
 		f.onSend()
 	}
 	f.rec.Fields.Apply(h)
-	if !f.delegated {
-		explain(h, f.rec.Fields, f.status())
-	}
+	explain(h, f.rec.Fields, f.status())
 	if f.bodyless = f.hidden.validators && notModified(f.Request, status, f.rec.Fields); f.bodyless {
 		status = http.StatusNotModified
 		dropBodyFields(h)
 	}
 	f.Writer.WriteHeader(status)
+	if f.bodyless {
+		_, _ = f.Writer.Write(nil) // for outer writers that add to the header only now
+	}
 }
 
+// sendAndShare answers the client first, because outer middleware may add a
+// cookie or a Vary as late as the first write. If the client is slow to read,
+// the waiters get the entry meanwhile.
 func (f *fill) sendAndShare() {
 	e := f.entry(f.rec.Body, 0)
 	f.admit(e)
-	if !f.sent {
+	if f.sent {
+		f.ended()
+	} else {
 		// The leader gets what a hit would, and its connection's own headers.
 		added := e.Fields.Without(f.rec.Fields.Has)
 		if f.reason == why.None && !f.rec.Fields.Has("Age") {
@@ -93,17 +110,45 @@ func (f *fill) sendAndShare() {
 		f.send()
 		f.checkOuter()
 	}
-	f.share(e)
+
+	shared, wary := make(chan struct{}), f.route.lateOuter.Load()
+	early := time.AfterFunc(slowClient, func() {
+		defer close(shared)
+		if wary {
+			f.freeWaiters(again, e.Status)
+		} else {
+			f.share(e)
+		}
+	})
+	inTime := func() (yes bool) {
+		defer func() { // also if the writer panics
+			if yes = early.Stop(); !yes {
+				<-shared
+			}
+		}()
+		if !f.bodyless {
+			f.rec.Finish()
+		}
+		return
+	}()
+
+	reason, vary := f.outerSays()
+	late := f.reason == why.None && (reason != why.None || len(vary) > 0)
+	if late {
+		f.route.lateOuter.Store(true)
+	}
+	if inTime || wary {
+		f.checkOuter()
+		f.share(e)
+	} else if late {
+		_ = f.cache.invalidate(context.WithoutCancel(f.ctx), fleet.Invalidate, e.Names[0]) // delivered later if it fails
+	}
 }
 
-// await leaves the response to the framework, and shares it, or not, once the
-// adapter has seen it written.
-func (f *fill) await(end Ending) Result {
+// leaveToFramework shares an unwritten response, or not, once the adapter has seen it written.
+func (f *fill) leaveToFramework(end Ending) Result {
 	h, guess := f.Writer.Header(), f.rec.Status
 	f.rec.Fields.Apply(h)
-	if f.delegated {
-		return Result{Own: true, Ending: end}
-	}
 	var e *entry.Entry
 	if f.reason == why.None {
 		e = f.entry(end.Note, entry.Unwritten)
@@ -113,10 +158,15 @@ func (f *fill) await(end Ending) Result {
 		f.onSend()
 	}
 	explain(h, f.rec.Fields, f.status())
-	f.tally(guess)
+	f.countRequest(guess)
 
+	// If nobody says how it ended, each waiter must find out for itself.
 	var once sync.Once
-	unseen := time.AfterFunc(50*time.Millisecond, func() { once.Do(func() { f.letGo(failed, guess) }) })
+	unknown := solitary
+	if end.Status >= http.StatusInternalServerError {
+		unknown = failed
+	}
+	unseen := time.AfterFunc(slowRender, func() { once.Do(func() { f.freeWaiters(unknown, guess) }) })
 	if !end.Erred {
 		end.Status = guess
 	}
@@ -131,48 +181,9 @@ func (f *fill) await(end Ending) Result {
 			if status != guess {
 				f.reason = why.Unrepeatable
 			}
-			f.finish(f.verdict(status), status)
+			f.endUnshared(f.verdict(status), status)
 		})
 	}}
-}
-
-// finish ends a fill whose response is not shared, and remembers what that says about its key.
-func (f *fill) finish(v verdict, status int) {
-	if f.delegated || f.finished {
-		return
-	}
-	f.finished = true
-	switch mem := f.cache.memory; {
-	case f.key == "":
-	case f.reason == why.Credentials:
-		if f.way == together && v == again {
-			mem.Forget(f.key, memory.Public)
-		}
-	case f.signedIn: // says nothing of the anonymous
-	case v == unshareable && f.job == nil:
-		mem.Note(f.key, memory.Unshareable)
-	case v == solitary:
-		mem.Note(f.key, memory.Solitary)
-	}
-	if f.refreshing {
-		f.cache.memory.Note(f.key, memory.Resting)
-	}
-	f.job.report(jobResult{status: status, reason: f.reason})
-	f.letGo(v, status)
-}
-
-// tally counts the request, which its own handler answered.
-func (f *fill) tally(status int) {
-	switch {
-	case f.delegated || f.job != nil:
-	case f.reason == why.None, f.reason == why.Invalidated,
-		f.way != ungated && (f.reason == why.Partial || f.verdict(status) == failed):
-		f.done(meter.Miss, status)
-	default:
-		f.route.meter.Bypassed[f.reason].Add(1)
-		f.route.explain(f.cache.log, f.reason)
-		f.observe(status)
-	}
 }
 
 // status returns the fill's Cache-Status.

@@ -26,6 +26,7 @@ type verdict uint8
 
 const (
 	again       verdict = iota // take the copy if it will do; else fly again
+	excused                    // likewise: the leader was refused for reasons of its own
 	filled                     // the copy is new
 	failed                     // the origin failed
 	shed                       // the gate was full
@@ -33,11 +34,14 @@ const (
 	unshareable                // it wasn't for sharing
 )
 
+// disperses reports whether each waiter must call the handler itself.
+func (v verdict) disperses() bool { return v == solitary || v == unshareable }
+
 // fly answers a request through its key's flight: as the leader, or by waiting.
 func (x *exchange) fly() Result {
 	f, leads := x.cache.flights.Join(x.key)
 	failures := 0
-	for range maxFlights {
+	for flights := 0; flights < maxFlights; flights++ {
 		flown := x.key
 		var l landing
 		if leads {
@@ -57,6 +61,8 @@ func (x *exchange) fly() Result {
 		}
 		if l.verdict == failed {
 			failures++
+		} else if l.verdict == excused && x.cache.clock.Now().Sub(x.began) < x.cache.options.Origin.FillTimeout {
+			flights--
 		}
 		switch {
 		case x.servable():
@@ -67,7 +73,7 @@ func (x *exchange) fly() Result {
 			f, leads = x.cache.flights.Join(x.key)
 		case x.job == nil && (l.verdict == unshareable || x.signedIn && l.copy.Entry != nil && x.copy.Entry == nil):
 			return x.alone(ungated)
-		case l.verdict >= solitary:
+		case l.verdict.disperses():
 			return x.alone(gated)
 		default:
 			f, leads = f.Retry()
@@ -83,7 +89,7 @@ func (x *exchange) fly() Result {
 // served by. It reports whether that is a new response for this request.
 func (x *exchange) accept(l landing) bool {
 	if l.signpost != nil {
-		x.follow(l.signpost)
+		x.turnTo(l.signpost)
 	}
 	// The leader may have read the origin before an invalidation that this request came after.
 	if l.copy.Entry == nil || l.key != x.key ||
@@ -126,7 +132,7 @@ func (x *exchange) lead(f *flight.Flight[key.Key, landing]) (result Result, answ
 		}
 	}
 	result = x.forward(cl, together, why.None)
-	return result, !x.job.yielded()
+	return result, !x.job.takePostponed()
 }
 
 // lock waits until this instance has the key's lease, or has no need of it.

@@ -22,17 +22,18 @@ type job struct {
 	root   root
 	target target
 
-	mount   *Mount  // of a refresh: where its key lives
+	mount   *Mount // of a refresh: where its key lives
+	depth   uint8
 	primary key.Key // and the key that it must arrive with
 	key     key.Key
 	pin     *pin
 	onWrite func() (done func(stored bool)) // of a warm-up: its entry is on its way to Redis
 	stop    context.CancelFunc
 
-	mu       sync.Mutex
-	result   jobResult
-	reported bool
-	gaveWay  bool
+	mu        sync.Mutex
+	result    jobResult
+	reported  bool
+	postponed bool
 }
 
 type jobKind uint8
@@ -82,9 +83,11 @@ func (r *jobResult) uncacheable() bool {
 		r.reason != why.Incomplete && r.reason != why.Invalidated && (r.astray || r.reason != why.None)
 }
 
-// isFor reports whether a mount is to do the job, and r is no request that a handler derived from it.
-func (j *job) isFor(m *Mount, r *http.Request) bool {
-	return j.mount == m || j.mount == nil && r.RequestURI == j.target.uri
+// isFor reports whether x is to do the job: not a mount on the way to the
+// right one, nor a request that a handler made from the job's.
+func (j *job) isFor(x *exchange) bool {
+	return j != nil && j.cache == x.cache && j.target.uri == x.Request.RequestURI &&
+		(j.mount == nil || j.mount == x.Mount && j.depth == x.depth)
 }
 
 // satisfied reports whether e makes the job needless.
@@ -127,12 +130,12 @@ func (j *job) cancel() {
 	}
 }
 
-// yield notes that the job gave up its claim at the gate, and should try again.
-func (j *job) yield() { j.gaveWay = true }
+// postpone notes that the job gave up its claim at the gate, and should try again.
+func (j *job) postpone() { j.postponed = true }
 
-func (j *job) yielded() (yes bool) {
+func (j *job) takePostponed() (yes bool) {
 	if j != nil {
-		yes, j.gaveWay = j.gaveWay, false
+		yes, j.postponed = j.postponed, false
 	}
 	return yes
 }

@@ -31,8 +31,8 @@ func (x *exchange) offer(f found) {
 	}
 }
 
-// follow turns to the variant that a signpost gives this request.
-func (x *exchange) follow(signpost *entry.Entry) {
+// turnTo turns to the variant that a signpost gives this request.
+func (x *exchange) turnTo(signpost *entry.Entry) {
 	x.signpost, x.version = signpost, ""
 	if k := x.variant(signpost.Vary); k != x.key {
 		x.key, x.copy = k, found{}
@@ -52,7 +52,7 @@ func (x *exchange) recall() {
 	since := mem.Tick()
 	e := mem.Get([]byte(x.primary), now, memory.Uncounted)
 	if e != nil && e.Signpost() {
-		x.follow(e)
+		x.turnTo(e)
 	}
 	if x.signpost != nil {
 		e = mem.Get([]byte(x.key), now, memory.Uncounted)
@@ -73,7 +73,7 @@ func (x *exchange) load() {
 	e, version := c.fleet.Get(&x.allowance, fleet.KeyOf(x.primary, x.key), x.urlNames())
 	if e != nil && e.Signpost() && x.signpost == nil {
 		x.keep(x.primary, e, e.Expires, since)
-		x.follow(e)
+		x.turnTo(e)
 		e, version = c.fleet.Get(&x.allowance, fleet.KeyOf(x.primary, x.key), x.urlNames())
 	}
 	x.version = version

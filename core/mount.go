@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/memory"
 	"github.com/seawall/seawall/core/internal/meter"
@@ -40,20 +41,27 @@ func (c *Cache) Mount(p Policy) *Mount {
 
 // Hit answers the call if memory has a fresh copy, without allocating.
 func (m *Mount) Hit(call *Call) bool {
-	if m.leaves(call) != why.None || call.Request.Response != nil {
+	var depth uint8
+	if call.Request.Response != nil {
+		mark := markOf(call.Request)
+		if depth = mark.depth; mark.job != nil || mark.fill != nil {
+			return false
+		}
+	}
+	if m.leaves(call) != why.None {
 		return false
 	}
 	s := scratches.Get().(*scratch)
-	hit := m.hit(call, s)
+	hit := m.hit(call, depth, s)
 	scratches.Put(s)
 	return hit
 }
 
-func (m *Mount) hit(call *Call, s *scratch) bool {
+func (m *Mount) hit(call *Call, depth uint8, s *scratch) bool {
 	c, r, h := m.cache, call.Request, call.Writer.Header()
 	now, visit := c.clock.Now(), s.visit()
-	route := m.route(call.Pattern)
-	k, traits, reason := m.key(s.buf[:0], route, call, h)
+	route := m.routeFor(call.Pattern)
+	k, traits, reason := m.appendKey(s.buf[:0], route, depth, call, h)
 	if reason != why.None || m.policy.HonorRequest && traits&key.Wishful != 0 {
 		return false
 	}
@@ -62,7 +70,7 @@ func (m *Mount) hit(call *Call, s *scratch) bool {
 		k = key.AppendVariant(k, e.Vary, r.Header)
 		e = c.memory.Get(k, now, visit)
 	}
-	if e == nil || !simple(e) || !permitted(e, m.signedIn(call, traits)) || now >= e.Due() && !c.pins.keeps(e, k) {
+	if e == nil || e.Is(entry.Unwritten) || !permitted(e, m.hasCredentials(call, traits)) || now >= e.Due() && !c.pins.keeps(e, k) {
 		return false
 	}
 	if writeHead(call.Writer, h, r, traits, e, now, statusMemory) {
@@ -88,14 +96,16 @@ func (m *Mount) leaves(call *Call) why.Reason {
 	return why.None
 }
 
-// key appends a read's key to b, or says why it must not be cached. Outer is
+// appendKey appends a read's key to b, or says why it must not be cached. Outer is
 // the response header that outer middleware has prepared.
-func (m *Mount) key(b []byte, route *route, call *Call, outer http.Header) ([]byte, key.Traits, why.Reason) {
+func (m *Mount) appendKey(b []byte, route *route, depth uint8, call *Call, outer http.Header) ([]byte, key.Traits, why.Reason) {
 	r := call.Request
 	if !call.Scoped && m.policy.Scope != nil {
 		call.Scoped, call.Scope = true, m.policy.Scope(r)
 	}
-	b, traits, reason := m.keys.Append(b, &route.key, r, call.Scope, outer)
+	start := route.key
+	start[0] ^= depth
+	b, traits, reason := m.keys.Append(b, &start, r, call.Scope, outer)
 	switch {
 	case reason == why.Upgrade:
 	case call.Scoped && call.Scope == "":
@@ -117,8 +127,8 @@ func (m *Mount) personal(outer http.Header, scoped bool) why.Reason {
 	return rfc.Personal(outer, scoped)
 }
 
-// signedIn reports whether a call has credentials that the policy doesn't account for.
-func (m *Mount) signedIn(call *Call, traits key.Traits) bool {
+// hasCredentials reports whether a call has credentials that the policy doesn't account for.
+func (m *Mount) hasCredentials(call *Call, traits key.Traits) bool {
 	return traits&key.SignedIn != 0 && !m.policy.Public && !call.Scoped
 }
 

@@ -58,6 +58,7 @@ func (x *exchange) forward(cl *claim, w way, reason why.Reason) Result {
 		return x.degrade()
 	}
 	if wait, spent := x.overBudget(); spent {
+		cl.release(landing{verdict: excused})
 		return x.limited(wait)
 	}
 	if !x.enter(cl, w) {
@@ -92,7 +93,7 @@ func (x *exchange) overBudget() (wait time.Duration, spent bool) {
 		return 0, false
 	}
 	window := gate.Window{Limit: int64(o.ClientBudget), Period: time.Minute}
-	grant := o.budgets.Take(shared{x}, strconv.FormatUint(hash%buckets, 36), 1, window, window)
+	grant := o.budgets.Take(counters{x}, strconv.FormatUint(hash%buckets, 36), 1, window, window)
 	return min(time.Until(grant.Reset), window.Period), grant.Calls == 0
 }
 
@@ -115,13 +116,13 @@ func (x *exchange) enter(cl *claim, w way) bool {
 
 	if x.job != nil {
 		// Clients may be waiting for this key, so the claim is given up now and then.
-		ctx, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
+		briefly, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
 		defer cancel()
-		if !g.Yield(ctx, shared{x}) {
-			x.job.yield()
+		if !g.Yield(briefly, counters{x}) {
+			x.job.postpone()
 			return false
 		}
-	} else if !g.Enter(ctx, wait, shared{x}) {
+	} else if !g.Enter(ctx, wait, counters{x}) {
 		if ctx.Err() == nil { // else the deadline was only this request's
 			cl.release(landing{verdict: shed, copy: x.copy, key: x.key, signpost: x.signpost})
 			x.logShedding()
@@ -138,17 +139,17 @@ func (x *exchange) logShedding() {
 	}
 }
 
-// shared implements gate.Shared, within one request's time with Redis.
-type shared struct{ x *exchange }
+// counters implements gate.Shared, within one request's time with Redis.
+type counters struct{ x *exchange }
 
-func (s shared) Count(name string, n int64, rate limiter.Rate) (limiter.Context, error) {
+func (s counters) Count(name string, n int64, rate limiter.Rate) (limiter.Context, error) {
 	if s.x.cache.fleet == nil {
 		return limiter.Context{}, fleet.ErrAway
 	}
 	return s.x.cache.fleet.Count(&s.x.allowance, name, n, rate)
 }
 
-func (s shared) Instances() int {
+func (s counters) Instances() int {
 	if s.x.cache.fleet == nil {
 		return 1
 	}

@@ -54,7 +54,8 @@ type Policy struct {
 
 	// Public says that the answer is the same for everyone, signed in or not.
 	// The key is then the URL, Origin and what Vary names, and the handler
-	// doesn't see the client's credentials. Default: requests with credentials
+	// doesn't see the client's credentials. It does still see the request's
+	// context, so it must not use a user that outer auth left there. Default: requests with credentials
 	// are not cached, and every header that could choose content is in the key.
 	Public bool
 

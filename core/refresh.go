@@ -1,9 +1,9 @@
 package core
 
 import (
+	"cmp"
 	"context"
 
-	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/memory"
 )
 
@@ -24,20 +24,20 @@ func (x *exchange) refreshBehind() Result {
 	}
 	root, rooted := c.background.root(serverOf(x.Request))
 	if rooted && !x.Scoped && c.options.Origin.RefreshWorkers > 0 && !c.memory.Noted(x.key, memory.Inline) {
-		j := &job{cache: c, root: root, target: x.target(), mount: x.Mount, primary: x.primary, key: x.key}
+		j := &job{cache: c, root: root, target: x.target(), mount: x.Mount, depth: x.depth, primary: x.primary, key: x.key}
 		const overhead = 600 // about the bytes of a job, besides three copies of what is in its key
 		c.background.queue.Push(x.key, j, x.copy.Expires.Add(x.copy.Stale), overhead+len(j.target.uri)+3*len(x.key))
 		return x.replay()
 	}
 
-	if x.refreshing = !x.partial(); x.refreshing {
+	if x.refreshing = !x.partial() && x.inShare(); x.refreshing {
 		if f, leads := c.flights.Join(x.key); leads {
 			if result, answered := x.lead(f); answered {
 				return result
 			}
 		}
 	}
-	if !x.servable() { // it ran out meanwhile, or the key turned out to vary
+	if x.refreshing && !x.servable() { // it ran out meanwhile, or the key turned out to vary
 		x.refreshing = false
 		return x.fly()
 	}
@@ -47,10 +47,7 @@ func (x *exchange) refreshBehind() Result {
 // target returns what a background request needs to arrive with this request's key.
 func (x *exchange) target() target {
 	r := x.Request
-	uri, query := key.Target(r)
-	if query != "" {
-		uri += "?" + query
-	}
+	uri := cmp.Or(r.RequestURI, r.URL.RequestURI())
 	return target{uri: uri, host: r.Host, secure: r.TLS != nil, header: x.key.Header(r.Header)}
 }
 

@@ -70,32 +70,6 @@ func (x *exchange) reply(e *entry.Entry, from meter.Outcome, status []string) Re
 	return Result{}
 }
 
-// simple reports whether e can be served without the adapter's help.
-func simple(e *entry.Entry) bool { return !e.Is(entry.Unwritten) }
-
-func outcome(e *entry.Entry, from meter.Outcome) meter.Outcome {
-	if rfc.NotFound(e.Status) {
-		return meter.NotFound
-	}
-	return from
-}
-
-// done counts a request's outcome.
-func (x *exchange) done(o meter.Outcome, status int) {
-	x.route.meter.Count(uint32(x.began), o)
-	x.observe(status)
-}
-
-// observe ends a request. Status is zero if the answer says nothing about the resource.
-func (x *exchange) observe(status int) {
-	if x.watchers != nil && status != 0 {
-		for _, answered := range x.watchers {
-			answered(status)
-		}
-	}
-	x.route.meter.Latency.Observe(x.cache.clock.Now().Sub(x.began), 1)
-}
-
 func setFields(h http.Header, e *entry.Entry, now clock.Time, status []string) {
 	e.Fields.Apply(h)
 	if behind := e.Fields.Values("Cache-Status"); behind != nil {

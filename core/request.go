@@ -3,51 +3,20 @@ package core
 import (
 	"context"
 	"crypto/tls"
-	"io"
-	"maps"
 	"net/http"
-	"slices"
 	"sync"
 
 	"github.com/seawall/seawall/core/internal/entry"
-	"github.com/seawall/seawall/core/internal/memory"
 	"github.com/seawall/seawall/core/internal/rfc"
 	"github.com/seawall/seawall/core/internal/why"
 )
 
-// A mark is what the cache attaches to the requests that it makes.
-//
-// It travels as the body of Request.Response, which servers never set and
-// handlers never read. No client can forge that, and unlike a context value it
-// survives middleware that replaces the context.
-type mark struct {
-	io.ReadCloser
-	job    *job      // the request is a background one
-	fill   *fill     // it is on its way from a mount to the handler
-	asking *exchange // it is being shown to Policy.Exists
-}
-
-func markOf(r *http.Request) mark {
-	if r.Response == nil {
-		return mark{}
-	}
-	m, _ := r.Response.Body.(mark)
-	return m
-}
-
-// marked returns a shallow copy of r with a mark and a context.
-func marked(ctx context.Context, r *http.Request, m mark) *http.Request {
-	m.ReadCloser = http.NoBody
-	r = r.WithContext(ctx)
-	r.Response = &http.Response{Body: m}
-	return r
-}
-
 // hidden is what a fill keeps from its handler.
 type hidden struct {
-	header     http.Header // a nil value is a header that the client didn't send
-	tls        *tls.ConnectionState
-	validators bool
+	header      http.Header // a nil value is a header that the client didn't send
+	tls         *tls.ConnectionState
+	credentials bool
+	validators  bool
 }
 
 // request returns the request that the handler gets.
@@ -58,7 +27,7 @@ func (f *fill) request() *http.Request {
 		ctx, cancel := f.detached()
 		f.ctx, f.tether = ctx, sync.OnceFunc(func() { context.AfterFunc(client, cancel) })
 	}
-	r := marked(context.WithValue(f.ctx, tagsKey{}, &f.tags), f.Request, mark{job: markOf(f.Request).job, fill: f})
+	r := f.onward(context.WithValue(f.ctx, tagsKey{}, &f.tags), f)
 	if f.reason != why.None {
 		return r
 	}
@@ -95,12 +64,13 @@ func (f *fill) hideCredentials(r *http.Request) {
 	for name := range r.Header {
 		if rfc.IsCredential(name) && (f.policy.Public || f.keys.IgnoreHeaders.Match(name)) {
 			f.hide(r, name)
+			f.hidden.credentials = true
 		}
 	}
 	if f.policy.Public && r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
 		anonymous := *r.TLS
 		anonymous.PeerCertificates, anonymous.VerifiedChains = nil, nil
-		f.hidden.tls, r.TLS = r.TLS, &anonymous
+		f.hidden.tls, f.hidden.credentials, r.TLS = r.TLS, true, &anonymous
 	}
 }
 
@@ -113,41 +83,4 @@ func (f *fill) hide(r *http.Request, name string) {
 func hasValidator(e *entry.Entry) bool {
 	return e.Status == http.StatusOK && !e.Is(entry.Unwritten) &&
 		(e.Fields.Get("Last-Modified") != "" || e.Fields.Get("Etag") != "" && !e.Is(entry.MadeETag))
-}
-
-// takeOver reads the request's mark. If a mount of this cache further out is
-// calling, the inner policy decides: the outer one steps aside, and gives
-// back what it hid.
-func (x *exchange) takeOver() {
-	m := markOf(x.Request)
-	if m.job != nil && m.job.cache == x.cache && m.job.isFor(x.Mount, x.Request) {
-		x.job = m.job
-	}
-	outer := m.fill
-	if outer == nil || outer.cache != x.cache || outer.Request.RequestURI != x.Request.RequestURI || !outer.running.CompareAndSwap(true, false) {
-		return
-	}
-	outer.delegated, outer.renews = true, nil
-	if outer.primary != "" {
-		x.cache.memory.Note(outer.primary, memory.Delegated)
-	}
-	if x.Pattern != "" && x.Pattern == outer.Pattern && x.Request.URL.Path == outer.Request.URL.Path {
-		outer.route.delegated.Store(true)
-	}
-	outer.count(0)
-	outer.stop()
-	outer.letGo(again, 0)
-
-	r := x.Request.WithContext(x.Request.Context())
-	r.Header = maps.Clone(r.Header)
-	for name, values := range outer.hidden.header {
-		if r.Header[name] = slices.Clone(values); values == nil {
-			delete(r.Header, name)
-		}
-	}
-	if outer.hidden.tls != nil {
-		r.TLS = outer.hidden.tls
-	}
-	outer.hidden.validators = false
-	x.Request = r
 }

@@ -24,8 +24,10 @@ type route struct {
 	key     key.Route
 	meter   *meter.Route
 
-	delegated atomic.Bool // the pattern has a mount of its own, further in
-	public    atomic.Bool // a response has said that signed-in clients may share it
+	delegated atomic.Uint32          // by depth: the pattern has a mount of its own, further in
+	lateOuter atomic.Bool            // outer middleware has objected to a response while its body was written
+	finite    atomic.Pointer[string] // a Content-Type of which a flushed response has come to an end
+	public    atomic.Bool            // a response has said that signed-in clients may share it
 	explained [why.Count]atomic.Bool
 	headers   headerCensus
 }
@@ -37,7 +39,7 @@ type routes struct {
 	mu    sync.Mutex
 }
 
-func (m *Mount) route(pattern string) *route {
+func (m *Mount) routeFor(pattern string) *route {
 	if r := m.routes.first.Load(); r != nil && r.pattern == pattern {
 		return r
 	}
@@ -68,8 +70,8 @@ func (m *Mount) addRoute(pattern string) *route {
 	return r
 }
 
-// explain logs a reason the first time that it keeps the route's responses out of the cache.
-func (r *route) explain(log *slog.Logger, reason why.Reason) {
+// advise logs a reason the first time that it keeps the route's responses out of the cache.
+func (r *route) advise(log *slog.Logger, reason why.Reason) {
 	if reason.Advice() != "" && !r.explained[reason].Load() && !r.explained[reason].Swap(true) {
 		log.Info("seawall: not cached: "+reason.Advice(), "route", r.label, "reason", reason.String())
 	}

@@ -19,7 +19,8 @@ type exchange struct {
 	Call
 	Downstream
 	route *route
-	job   *job // nil for a client
+	depth uint8 // how many mounts are further out
+	job   *job  // nil for a client
 
 	began     clock.Time
 	arrived   memory.Tick
@@ -43,9 +44,13 @@ type exchange struct {
 // Serve answers a call that Hit did not.
 func (m *Mount) Serve(call *Call, down Downstream) Result {
 	c := m.cache
-	x := &exchange{Mount: m, Call: *call, Downstream: down, route: m.route(call.Pattern),
+	mark := markOf(call.Request)
+	x := &exchange{Mount: m, Call: *call, Downstream: down, route: m.routeFor(call.Pattern), depth: mark.depth,
 		began: c.clock.Now(), arrived: c.memory.Tick()}
-	x.takeOver()
+	if mark.job.isFor(x) {
+		x.job = mark.job
+	}
+	misled := x.takeOver()
 
 	switch reason := m.leaves(call); {
 	case reason == why.Method && !rfc.Safe(x.Request.Method):
@@ -54,15 +59,17 @@ func (m *Mount) Serve(call *Call, down Downstream) Result {
 		return x.leaveAlone(reason)
 	case c.closed():
 		return x.leaveAlone(why.Skipped)
-	case x.route.delegated.Load():
-		return x.delegate()
+	case misled: // its scope, or the user in its context, was found without its credentials
+		return x.bypass(why.Credentials)
+	case x.delegated():
+		return x.passThrough()
 	}
 	reason := x.identify()
 	switch {
 	case reason == why.Upgrade:
 		return x.leaveAlone(reason)
 	case reason == why.None && c.memory.Noted(x.primary, memory.Delegated):
-		return x.delegate()
+		return x.passThrough()
 	case x.job != nil:
 		return x.work(reason)
 	case reason == why.None:
@@ -95,7 +102,7 @@ func (x *exchange) read() Result {
 
 // identify finds the request's key, or why it has none.
 func (x *exchange) identify() why.Reason {
-	k, traits, reason := x.Mount.key(make([]byte, 0, 256), x.route, &x.Call, x.Writer.Header())
+	k, traits, reason := x.appendKey(make([]byte, 0, 256), x.route, x.depth, &x.Call, x.Writer.Header())
 	if reason != why.None {
 		return reason
 	}
@@ -104,7 +111,7 @@ func (x *exchange) identify() why.Reason {
 			return why.Request
 		}
 	}
-	x.primary, x.traits, x.signedIn = key.Key(k), traits, x.Mount.signedIn(&x.Call, traits)
+	x.primary, x.traits, x.signedIn = key.Key(k), traits, x.hasCredentials(&x.Call, traits)
 	x.key = x.primary
 	return why.None
 }
@@ -127,7 +134,7 @@ func (x *exchange) exists() bool {
 	if exists == nil {
 		exists = x.policy.Exists
 	}
-	return exists == nil || exists(marked(x.Request.Context(), x.Request, mark{job: x.job, asking: x}))
+	return exists == nil || exists(marked(x.Request.Context(), x.Request, mark{job: markOf(x.Request).job, asking: x}))
 }
 
 // A way is how a request reaches the handler.
@@ -144,7 +151,7 @@ func (x *exchange) wayAlone() way {
 	switch notes := x.cache.memory; {
 	case x.signedIn && !notes.Noted(x.key, memory.Public), notes.Noted(x.key, memory.Unshareable):
 		return ungated
-	case x.partial(), x.wishes.OnlyIfCached, notes.Noted(x.key, memory.Solitary):
+	case x.partial(), x.wishes.OnlyIfCached, !x.inShare(), notes.Noted(x.key, memory.Solitary):
 		return gated
 	}
 	return together
@@ -175,9 +182,5 @@ func (x *exchange) leaveAlone(reason why.Reason) Result {
 	x.job.report(jobResult{reason: reason})
 	x.route.meter.Bypassed[reason].Add(1)
 	x.Writer.Header()["Cache-Status"] = []string{bypassStatus(reason)}
-	return x.delegate()
-}
-
-func (x *exchange) delegate() Result {
-	return Result{Own: true, Ending: x.Next(x.Writer, x.Request)}
+	return x.passThrough()
 }

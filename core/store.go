@@ -80,7 +80,7 @@ func (f *fill) admit(e *entry.Entry) {
 // share stores an entry and hands it to the waiters.
 func (f *fill) share(e *entry.Entry) {
 	if f.reason != why.None && f.reason != why.Invalidated && f.reason != why.Variants {
-		f.finish(f.verdict(e.Status), e.Status)
+		f.endUnshared(f.verdict(e.Status), e.Status)
 		return
 	}
 	c, k := f.cache, f.variant(f.vary)
@@ -105,14 +105,14 @@ func (f *fill) share(e *entry.Entry) {
 	if f.life.Fresh+f.life.Stale <= 0 {
 		// Only its own request may use it without asking the origin again.
 		f.reason = why.Lifetime
-		f.finish(unshareable, e.Status)
+		f.endUnshared(unshareable, e.Status)
 		return
 	}
 
 	c.memory.Forget(f.key, memory.Unshareable, memory.Solitary, memory.Resting)
 	f.job.report(jobResult{entry: e, key: k, status: e.Status, reason: f.reason, filled: true, exchange: f.exchange})
 	write := fleet.Write{Lease: f.claim.takeLease()}
-	if f.count(e.Status); c.fleet != nil && f.reason == why.None {
+	if f.countCall(e.Status); c.fleet != nil && f.reason == why.None {
 		write.Key, write.Entry, write.Signpost, write.Until = fleet.KeyOf(f.primary, k), e, l.signpost, until
 		write.Replaces = f.version != "" && k == f.key
 		since := f.since

@@ -99,7 +99,8 @@ func next(c echo.Context, handler echo.HandlerFunc, w http.ResponseWriter, r *ht
 	defer c.SetResponse(outer)
 	err := handler(c)
 	if err == nil || inner.Committed {
-		return core.Ending{Unrepeatable: err != nil}, err
+		// With nothing written, outer middleware may yet build the response from what is in c.
+		return core.Ending{Unrepeatable: err != nil || !inner.Committed}, err
 	}
 	outer.Before(func() { // inner middleware's hooks still get their turn
 		inner.Writer = headerOnly{outer}

@@ -112,5 +112,6 @@ func next(c *gin.Context, w http.ResponseWriter, r *http.Request) core.Ending {
 		return core.Ending{Erred: true, Unrepeatable: true}
 	}
 	// Outer middleware may yet build the response from what the handler left in c.
-	return core.Ending{Status: inner.status, Erred: erred, Unrepeatable: erred || len(c.Keys) > keys}
+	handsOver := len(c.Keys) > keys || inner.status == http.StatusOK && len(c.Keys) > 1
+	return core.Ending{Status: inner.status, Erred: erred, Unrepeatable: erred || handsOver}
 }

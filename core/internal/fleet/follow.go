@@ -55,6 +55,7 @@ func (f *follower) round() {
 	f.log.mu.Lock()
 	r := f.log.next
 	f.log.next, f.unsent, f.log.outbox = newRound(r.number+1), f.log.outbox, nil
+	f.log.behind += len(f.unsent)
 	f.log.mu.Unlock()
 
 	if r.err = f.exchange(); r.err == nil {

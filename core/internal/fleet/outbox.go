@@ -23,7 +23,7 @@ type log struct {
 
 	mu     sync.Mutex
 	outbox []Record
-	behind int    // records in the log whose tokens aren't stamped yet
+	behind int    // records that have left the outbox, and aren't fully delivered
 	next   *round // has not started
 	prompt bool   // the last round succeeded, in time that a request could spare
 }

@@ -16,7 +16,10 @@ func (k *Rules) appendHeaders(b []byte, h, outer http.Header) ([]byte, Traits, w
 	for name := range h {
 		switch name {
 		case "Upgrade":
-			return b, 0, why.Upgrade
+			// Some clients offer h2c with every request, and no handler takes it up.
+			if lines := h[name]; len(lines) != 1 || lines[0] != "h2c" {
+				return b, 0, why.Upgrade
+			}
 		case "If-Match", "If-Unmodified-Since":
 			return b, 0, why.Request
 		case "If-None-Match", "If-Modified-Since":
@@ -80,7 +83,7 @@ func incidental(name string) bool {
 	case // the client and how it got here
 		"User-Agent", "Referer", "Accept-Encoding", "Priority", "Dnt", "Upgrade-Insecure-Requests", "Purpose",
 		// the connection, and caching
-		"Connection", "Keep-Alive", "Proxy-Connection", "Te", "Content-Length", "Via", "Cdn-Loop", "If-Range",
+		"Connection", "Keep-Alive", "Proxy-Connection", "Te", "Http2-Settings", "Content-Length", "Via", "Cdn-Loop", "If-Range",
 		"Surrogate-Capability",
 		// its address
 		"X-Forwarded-For", "X-Original-Forwarded-For", "X-Real-Ip", "X-Client-Ip", "True-Client-Ip",

@@ -185,6 +185,7 @@ func TestAppendReportsTraitsAndRefusals(t *testing.T) {
 		"/|Cache-Control: a":       {traits: Wishful},
 		"/|Pragma: a":              {traits: Wishful},
 		"/|Upgrade: websocket":     {reason: why.Upgrade},
+		"/|Upgrade: h2c":           {},
 		"/|If-Match: a":            {reason: why.Request},
 		"/|If-Unmodified-Since: a": {reason: why.Request},
 		"http://user:secret@a/":    {reason: why.Request},

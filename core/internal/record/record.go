@@ -32,7 +32,7 @@ type Event uint8
 // The events.
 const (
 	Started    Event = iota // the status and header are final
-	Flushed                 // the handler flushed a held response
+	Flushed                 // the handler flushed a response that is being kept
 	Overflowed              // the body is over the limit: Hold and Tee are no options
 	Hijacked                // the handler takes the connection: nor are they here
 )
@@ -141,7 +141,7 @@ func (r *Recorder) Flush() { _ = r.FlushError() }
 // FlushError sends what has been written, for http.ResponseController.
 func (r *Recorder) FlushError() error {
 	r.WriteHeader(http.StatusOK)
-	if r.Mode == Hold {
+	if r.Mode <= Tee {
 		r.ask(Flushed)
 	}
 	switch r.Mode {

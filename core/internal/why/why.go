@@ -14,6 +14,7 @@ const (
 	Request
 	RequestSize
 	Credentials
+	HiddenCredentials
 	EmptyScope
 	OuterCookie
 	Nonce
@@ -36,31 +37,32 @@ const (
 )
 
 var reasons = [Count]struct{ name, advice string }{
-	Method:       {"method", ""},
-	Skipped:      {"skipped", ""},
-	NoRoute:      {"no-route", ""},
-	Upgrade:      {"upgrade", ""},
-	Request:      {"request", "the request has a body, a precondition for the origin, or no-store under Policy.HonorRequest"},
-	RequestSize:  {"request-size", "the URL and keyed headers exceed 16 KiB; list headers that don't change the answer in Policy.IgnoreHeaders"},
-	Credentials:  {"credentials", "the request is signed in; set Policy.Public if the answer is the same for everyone, or Policy.Scope to cache per user"},
-	EmptyScope:   {"empty-scope", "Policy.Scope returned an empty string"},
-	OuterCookie:  {"outer-cookie", "middleware before the cache sets a cookie; set Policy.Public if the page doesn't depend on it"},
-	Nonce:        {"nonce", "the Content-Security-Policy has a nonce, which must not be reused; use hashes on cached routes"},
-	Cookie:       {"set-cookie", "the response sets a cookie; set it in middleware before the cache, with Policy.Public"},
-	Private:      {"private", "the response says Cache-Control: private"},
-	NoStore:      {"no-store", "the response says Cache-Control: no-store"},
-	Vary:         {"vary", "the response varies on credentials, on everything, or in a way its request doesn't explain; set Policy.Scope to cache per user"},
-	Status:       {"status", "the status is not cacheable, or only with max-age from the handler"},
-	Lifetime:     {"no-lifetime", "the response is never fresh; set Policy.TTL, or send max-age without no-cache"},
-	Malformed:    {"malformed", "a caching header of the response is malformed"},
-	Size:         {"response-size", "the response exceeds Options.MaxBody, 64 KiB of headers or 256 tags"},
-	Stream:       {"stream", "the response is a stream"},
-	Trailers:     {"trailers", "the response has trailers"},
-	Incomplete:   {"incomplete", "the response was cut short, or outlasted its deadline or Origin.FillTimeout"},
-	Unrepeatable: {"unrepeatable", "the handler left its answer to outer middleware; write the response in the handler"},
-	Partial:      {"partial", ""},
-	Variants:     {"variants", "one URL has too many variants; set Policy.IgnoreHeaders or Policy.Public, or Policy.Scope for tenants"},
-	Invalidated:  {"invalidated", ""},
+	Method:            {"method", ""},
+	Skipped:           {"skipped", ""},
+	NoRoute:           {"no-route", ""},
+	Upgrade:           {"upgrade", ""},
+	Request:           {"request", "the request has a body, a precondition for the origin, or no-store under Policy.HonorRequest"},
+	RequestSize:       {"request-size", "the URL and keyed headers exceed 16 KiB; list headers that don't change the answer in Policy.IgnoreHeaders"},
+	Credentials:       {"credentials", "the request is signed in; set Policy.Public if the answer is the same for everyone, or Policy.Scope to cache per user"},
+	HiddenCredentials: {"hidden-credentials", "the request was refused after Policy.Public hid its credentials; mount auth before the cache, or use Policy.Scope"},
+	EmptyScope:        {"empty-scope", "Policy.Scope returned an empty string"},
+	OuterCookie:       {"outer-cookie", "middleware before the cache sets a cookie; set Policy.Public if the page doesn't depend on it"},
+	Nonce:             {"nonce", "the Content-Security-Policy has a nonce, which must not be reused; use hashes on cached routes"},
+	Cookie:            {"set-cookie", "the response sets a cookie; set it in middleware before the cache, with Policy.Public"},
+	Private:           {"private", "the response says Cache-Control: private"},
+	NoStore:           {"no-store", "the response says Cache-Control: no-store"},
+	Vary:              {"vary", "the response varies on credentials, on everything, or in a way its request doesn't explain; set Policy.Scope to cache per user"},
+	Status:            {"status", "the status is not cacheable, or only with max-age from the handler"},
+	Lifetime:          {"no-lifetime", "the response is never fresh; set Policy.TTL, or send max-age without no-cache"},
+	Malformed:         {"malformed", "a caching header of the response is malformed"},
+	Size:              {"response-size", "the response exceeds Options.MaxBody, 64 KiB of headers or 256 tags"},
+	Stream:            {"stream", "the response is a stream"},
+	Trailers:          {"trailers", "the response has trailers"},
+	Incomplete:        {"incomplete", "the response was cut short, or outlasted its deadline or Origin.FillTimeout"},
+	Unrepeatable:      {"unrepeatable", "the handler left its answer to outer middleware; write the response in the handler"},
+	Partial:           {"partial", ""},
+	Variants:          {"variants", "one URL has too many variants; set Policy.IgnoreHeaders or Policy.Public, or Policy.Scope for tenants"},
+	Invalidated:       {"invalidated", ""},
 }
 
 // String returns the reason as a token.
