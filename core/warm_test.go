@@ -200,9 +200,9 @@ func TestWarmNamesABadOption(t *testing.T) {
 	}
 	expect(core.WarmOptions{Concurrency: -1}, "WarmOptions.Concurrency")
 	expect(core.WarmOptions{Concurrency: 513}, "WarmOptions.Concurrency")
-	expect(core.WarmOptions{Site: core.Site{Base: "shop.example"}}, "Site.Base")
-	expect(core.WarmOptions{Site: core.Site{Base: "http://shop.example/v1"}}, "Site.Base")
-	expect(core.WarmOptions{Site: core.Site{Header: http.Header{"cookie": {"sid=a"}}}}, "Site.Header")
+	expect(core.WarmOptions{Site: core.Site{Base: "shop.example"}}, "Site.Base is")
+	expect(core.WarmOptions{Site: core.Site{Base: "http://shop.example/v1"}}, "Site.Base is")
+	expect(core.WarmOptions{Site: core.Site{Header: http.Header{"cookie": {"sid=a"}}}}, "Site.Header has")
 	in.Attach(nil)
 	expect(core.WarmOptions{}, "Attach")
 	_ = in.Close()
