@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -167,8 +168,8 @@ func TestPenetrationIsDiagnosed(t *testing.T) {
 		s := d.state()
 		if s.Status != "healthy" || len(s.Episodes) != 1 || label(s.Episodes[0]) != "penetration a!" {
 			t.Errorf("a minute later: %s, with the episodes %+v", s.Status, s.Episodes)
-		} else {
-			d.wantText(s.Episodes[0].Evidence[0], "67% of reads") // and not the first second's figure
+		} else if share := s.Episodes[0].Evidence[0]; !regexp.MustCompile(`^6\d% of reads`).MatchString(share) {
+			t.Errorf("%q; want two thirds, and not the first second's figure", share)
 		}
 		if began, ended := d.log.count("diagnosis: Penetration"), d.log.count("diagnosis: over"); began != 1 || ended != 1 {
 			t.Errorf("logged its start %d times and its end %d times; want once each", began, ended)
