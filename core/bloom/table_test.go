@@ -49,7 +49,7 @@ func TestAHundredMillionIDsFitIn300MB(t *testing.T) {
 }
 
 // BenchmarkFilter loads a filter to its capacity, and then tests ids. Run one
-// size at a time: the larger takes about a minute.
+// size at a time: the larger takes two minutes.
 func BenchmarkFilter(b *testing.B) {
 	for name, n := range map[string]int{"1M": 1e6, "100M": 100e6} {
 		b.Run(name, func(b *testing.B) {
