@@ -11,14 +11,14 @@ import (
 
 // The breaker opens at the first failure. No request probes it: the log's
 // follower closes it after a round that began later, has delivered every
-// invalidation, and got a prompt answer for the key that failed.
+// invalidation, and got a prompt answer for the keys that failed.
 type breaker struct {
 	open   atomic.Bool
 	errors atomic.Uint64
 
 	// Guarded by log.mu.
-	round   uint64 // the first that may close it
-	suspect string // on Cluster, this key's node may be the only one away
+	round    uint64   // the first that may close it
+	suspects []string // on Cluster, the node of one of these keys may be the only one away
 
 	// The follower's own.
 	reported bool // the last log line said that Redis is away
@@ -28,12 +28,12 @@ type breaker struct {
 // Usable reports whether requests are using Redis.
 func (f *Fleet) Usable() bool { return !f.breaker.open.Load() }
 
-func (f *Fleet) trip(suspect string) {
+func (f *Fleet) trip(suspects ...string) {
 	f.breaker.errors.Add(1)
 	f.log.mu.Lock()
 	f.breaker.round = f.log.next.number
-	if suspect != "" {
-		f.breaker.suspect = suspect
+	if suspects != nil {
+		f.breaker.suspects = suspects
 	}
 	wasOpen := f.breaker.open.Swap(true)
 	f.log.mu.Unlock()
@@ -45,17 +45,21 @@ func (f *Fleet) trip(suspect string) {
 // mend tries to close the breaker after a good round.
 func (f *Fleet) mend(r *round) error {
 	f.log.mu.Lock()
-	suspect := f.breaker.suspect
+	suspects := f.breaker.suspects
 	f.log.mu.Unlock()
-	if suspect != "" {
-		if err := f.do(allowance, func(p redis.Pipeliner) { p.Exists(f.ctx, suspect) }); err != nil {
+	if suspects != nil {
+		if err := f.do(allowance, func(p redis.Pipeliner) {
+			for _, key := range suspects {
+				p.Exists(f.ctx, key)
+			}
+		}); err != nil {
 			return err
 		}
 	}
 	f.log.mu.Lock()
 	defer f.log.mu.Unlock()
 	if r.number >= f.breaker.round {
-		f.breaker.suspect = ""
+		f.breaker.suspects = nil
 		f.breaker.open.Store(false)
 	} else {
 		f.kick()
@@ -81,15 +85,15 @@ func (f *Fleet) report(err error) {
 // calls. The zero value is a full one.
 type Allowance struct{ spent time.Duration }
 
-// ask is do for a request. Suspect is a key that the commands use.
-func (f *Fleet) ask(a *Allowance, suspect string, queue func(redis.Pipeliner)) error {
+// ask is do for a request. Keys are those that the commands use.
+func (f *Fleet) ask(a *Allowance, keys []string, queue func(redis.Pipeliner)) error {
 	if !f.Usable() || a.spent >= allowance {
 		return ErrAway
 	}
 	waited, err := f.timed(allowance-a.spent, queue)
 	a.spent += waited
 	if err != nil {
-		f.trip(suspect)
+		f.trip(keys...)
 	}
 	return err
 }

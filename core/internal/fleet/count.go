@@ -34,7 +34,7 @@ func (counterClient) ScriptLoad(_ context.Context, script string) *redis.StringC
 
 func (c counterClient) EvalSha(ctx context.Context, script string, keys []string, args ...any) *redis.Cmd {
 	var cmd *redis.Cmd
-	if err := c.fleet.ask(ctx.Value(allowanceKey{}).(*Allowance), keys[0], func(p redis.Pipeliner) {
+	if err := c.fleet.ask(ctx.Value(allowanceKey{}).(*Allowance), keys, func(p redis.Pipeliner) {
 		cmd = p.Eval(ctx, script, keys, args...)
 	}); err != nil {
 		return redis.NewCmdResult(nil, err)

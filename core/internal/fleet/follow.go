@@ -71,7 +71,7 @@ func (f *follower) round() {
 	f.log.mu.Unlock()
 
 	if trouble != nil {
-		f.trip("")
+		f.trip()
 	} else if !f.Usable() {
 		trouble = f.mend(r)
 	}

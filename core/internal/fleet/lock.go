@@ -59,7 +59,7 @@ func (f *Fleet) Lock(ctx context.Context, a *Allowance, k Key, seen Version, wai
 	defer f.locks.stopWaiting(l.key, woken)
 
 	var cmd *redis.Cmd
-	if f.ask(a, l.key, func(p redis.Pipeliner) {
+	if f.ask(a, []string{l.key}, func(p redis.Pipeliner) {
 		cmd = p.Eval(f.ctx, lockScript, []string{l.key, f.entryKey(k)}, l.token, lease.Milliseconds(), own, string(seen), headerSize-1)
 	}) != nil {
 		return Turn{Lease: f.locks.hold(l)} // the script may land late, and then needs its release

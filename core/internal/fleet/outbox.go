@@ -68,7 +68,7 @@ func (f *Fleet) Send(ctx context.Context, records []Record) error {
 		}
 	}
 	if err != nil {
-		f.trip("")
+		f.trip()
 	}
 	return err
 }
@@ -83,7 +83,7 @@ func (f *Fleet) CatchUp(a *Allowance) error {
 	waited, err := f.await(f.ctx, r, prompt, allowance-a.spent)
 	a.spent += waited
 	if err != nil {
-		f.trip("")
+		f.trip()
 	}
 	return err
 }

@@ -15,16 +15,13 @@ type Version string
 // is expected to have; if it has no others, Get takes one round trip.
 func (f *Fleet) Get(a *Allowance, k Key, names []entry.Name) (*entry.Entry, Version) {
 	key := f.entryKey(k)
-	var value *redis.StringCmd
-	var tokens []*redis.StringCmd
-	if f.ask(a, key, func(p redis.Pipeliner) {
-		value, tokens = p.Get(f.ctx, key), f.getTokens(p, names)
-	}) != nil {
+	values, ok := f.getAll(a, append(f.tokenKeys(names), key))
+	if !ok {
 		return nil, ""
 	}
-	b, _ := value.Bytes()
-	version := Version(b[:min(len(b), headerSize)])
-	env, ok := decodeEnvelope(key, b)
+	tokens, value := values[:len(names)], values[len(names)]
+	version := Version(value[:min(len(value), headerSize)])
+	env, ok := decodeEnvelope(key, []byte(value))
 	if !ok {
 		return nil, version
 	}
@@ -38,14 +35,14 @@ func (f *Fleet) Get(a *Allowance, k Key, names []entry.Name) (*entry.Entry, Vers
 		tokens = nil
 	}
 	if rest := e.Names[len(tokens):]; len(rest) > 0 {
-		var others []*redis.StringCmd
-		if f.ask(a, f.tokenKey(rest[0]), func(p redis.Pipeliner) { others = f.getTokens(p, rest) }) != nil {
+		others, ok := f.getAll(a, f.tokenKeys(rest))
+		if !ok {
 			return nil, version
 		}
 		tokens = append(tokens, others...)
 	}
-	for i, cmd := range tokens {
-		t, ok := v.decodeToken(cmd.Val())
+	for i, text := range tokens {
+		t, ok := v.decodeToken(text)
 		if !ok || t.id != env.tokens[i] {
 			return nil, version
 		}
@@ -54,10 +51,34 @@ func (f *Fleet) Get(a *Allowance, k Key, names []entry.Name) (*entry.Entry, Vers
 	return f.stamps.apply(e, env.epoch, env.seq), version
 }
 
-func (f *Fleet) getTokens(p redis.Pipeliner, names []entry.Name) []*redis.StringCmd {
-	cmds := make([]*redis.StringCmd, len(names))
+func (f *Fleet) tokenKeys(names []entry.Name) []string {
+	keys := make([]string, len(names), len(names)+1)
 	for i, name := range names {
-		cmds[i] = p.Get(f.ctx, f.tokenKey(name))
+		keys[i] = f.tokenKey(name)
 	}
-	return cmds
+	return keys
+}
+
+// getAll returns the keys' values in one round trip, with "" for those that have none.
+func (f *Fleet) getAll(a *Allowance, keys []string) ([]string, bool) {
+	each := len(keys)
+	if _, ok := f.Client.(*redis.ClusterClient); ok {
+		each = 1 // they are in different slots
+	}
+	var cmds []*redis.SliceCmd
+	if f.ask(a, keys, func(p redis.Pipeliner) {
+		for some := range slices.Chunk(keys, each) {
+			cmds = append(cmds, p.MGet(f.ctx, some...))
+		}
+	}) != nil {
+		return nil, false
+	}
+	values := make([]string, 0, len(keys))
+	for _, cmd := range cmds {
+		for _, value := range cmd.Val() {
+			text, _ := value.(string)
+			values = append(values, text)
+		}
+	}
+	return values, len(values) == len(keys)
 }

@@ -106,7 +106,7 @@ func (f *Fleet) write() {
 			f.sleep(10 * time.Millisecond)
 		}
 		if away = !f.Usable(); !away && f.store(batch) != nil {
-			f.trip("")
+			f.trip()
 		}
 		for _, p := range batch {
 			f.finish(p)

@@ -42,9 +42,7 @@ func (k *Rules) appendQuery(b []byte, query string) []byte {
 	pairs := k.pairs(make([]string, 0, 16), query)
 	// Two spellings of one name, or a semicolon taken as a separator, would
 	// make the order matter in ways that the raw names don't show.
-	if !slices.ContainsFunc(pairs, func(p string) bool {
-		return strings.Contains(p, ";") || strings.ContainsAny(pairName(p), "%+")
-	}) {
+	if len(pairs) > 1 && strings.IndexByte(query, ';') < 0 && !slices.ContainsFunc(pairs, hasEncodedName) {
 		sortPairs(pairs)
 	}
 	start := len(b)
@@ -63,7 +61,7 @@ func (k *Rules) appendQuery(b []byte, query string) []byte {
 
 func (k *Rules) pairs(pairs []string, query string) []string {
 	for pair := range strings.SplitSeq(query, "&") {
-		if !k.IgnoreQuery.Match(pairName(pair)) || strings.Contains(pair, ";") {
+		if len(k.IgnoreQuery) == 0 || !k.IgnoreQuery.Match(pairName(pair)) || strings.Contains(pair, ";") {
 			pairs = append(pairs, pair)
 		}
 	}
@@ -71,8 +69,21 @@ func (k *Rules) pairs(pairs []string, query string) []string {
 }
 
 func pairName(pair string) string {
-	name, _, _ := strings.Cut(pair, "=")
-	return name
+	for i := range len(pair) { // names are too short for IndexByte to pay
+		if pair[i] == '=' {
+			return pair[:i]
+		}
+	}
+	return pair
+}
+
+func hasEncodedName(pair string) bool {
+	for i := 0; i < len(pair) && pair[i] != '='; i++ {
+		if pair[i] == '%' || pair[i] == '+' {
+			return true
+		}
+	}
+	return false
 }
 
 func sortPairs(pairs []string) {

@@ -41,6 +41,7 @@ type item struct {
 	tick  Tick    // when it was put
 	cells []*cell // one for each name
 	asked atomic.Uint32
+	used  atomic.Int64 // a clock.Time: when otter was last told
 }
 
 // New returns a Memory that holds up to size bytes, a tenth of them "not found".
@@ -90,12 +91,20 @@ func (m *Memory) hash(k key.Key) uint64 { return maphash.String(m.seed, string(k
 // and allocates only for an entry that was softly invalidated.
 func (m *Memory) Get(k []byte, now clock.Time, visit Visit) *entry.Entry {
 	hash := maphash.Bytes(m.seed, k)
-	it, ok := m.pages.GetIfPresent(hash)
+	home := m.pages
+	found, ok := home.GetEntryQuietly(hash)
 	if !ok {
-		it, ok = m.missing.GetIfPresent(hash)
+		home = m.missing
+		found, ok = home.GetEntryQuietly(hash)
 	}
+	it := found.Value
 	if !ok || string(it.key) != string(k) || now >= it.until {
 		return nil
+	}
+	// Telling otter of a use costs more than the look-up. A thousand times a second is hot enough.
+	if used := it.used.Load(); used == 0 || now.Sub(clock.Time(used)) > time.Millisecond {
+		it.used.Store(int64(now))
+		home.GetIfPresent(hash)
 	}
 	it.count(visit)
 	return m.current(it)
