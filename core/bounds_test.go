@@ -1,3 +1,7 @@
+//go:build !race
+
+// These tests are large, and the race detector makes them ten times as slow.
+
 package core_test
 
 import (

@@ -98,7 +98,7 @@ func TestFleetStopsAskingASlowRedis(t *testing.T) {
 				in.expect(fleetNewURL(), 0)
 			}
 		})
-		return !slices.ContainsFunc(slices.Concat(trips...), func(cmd redistest.Command) bool { return cmd[0] == "GET" })
+		return !slices.ContainsFunc(slices.Concat(trips...), func(cmd redistest.Command) bool { return cmd[0] == "MGET" })
 	})
 }
 

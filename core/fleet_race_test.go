@@ -85,7 +85,7 @@ func fleetLastKeyRead(f *fleet, network *redistest.Proxy, url string) (key strin
 		defer in.Close()
 		for _, trip := range network.Record(func() { hit = in.get(url).status == fleetRedisHit }) {
 			for _, cmd := range trip {
-				if cmd[0] == "GET" {
+				if cmd[0] == "MGET" {
 					key = cmd[1]
 				}
 			}
@@ -108,7 +108,7 @@ func TestFleetKeepsNoCopyFromRedisThatAnInvalidationOvertook(t *testing.T) {
 				f.warm(url)
 				last := fleetLastKeyRead(f, network, url)
 				f.awaitRedisUse(reader)
-				caught, release := network.HoldReply(func(cmd redistest.Command) bool { return cmd[0] == "GET" && cmd[1] == last })
+				caught, release := network.HoldReply(func(cmd redistest.Command) bool { return cmd[0] == "MGET" && cmd[1] == last })
 				defer release()
 				reply := reader.start(url)
 				select {
@@ -143,7 +143,7 @@ func TestFleetKeepsNoCopyFromRedisThatAnUnconfirmedInvalidationOvertook(t *testi
 		url := fleetNewURL()
 		f.warm(url)
 		f.awaitRedisUse(in)
-		caught, release := network.HoldReply(func(cmd redistest.Command) bool { return cmd[0] == "GET" })
+		caught, release := network.HoldReply(func(cmd redistest.Command) bool { return cmd[0] == "MGET" })
 		defer release()
 		reply := in.start(url)
 		select {

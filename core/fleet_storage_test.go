@@ -247,6 +247,7 @@ func TestFleetLeavesLittleInRedisOnceEntriesExpire(t *testing.T) {
 
 	entries := fleetSize(2000, 1_000_000)
 	fleetSpread(entries, func(i int) { in.expect(fmt.Sprintf("/p/%d?tag=all&tag=t%d", i, i), 0) })
+	redistest.Eventually(t, "the writes have begun to expire", func() bool { return fleetInfo(server, "expired_keys") > 0 })
 	redistest.Eventually(t, "only a few keys are left", func() bool { return len(f.keys("*")) <= 5 })
 
 	var bytes int64

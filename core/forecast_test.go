@@ -61,11 +61,12 @@ func opsWantWave(t *testing.T, f core.Forecast, first, last, want int) {
 func TestForecastShowsAWaveInMemory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := opsNew(t, core.Options{}, opsOneTTL)
-		opsWarm(t, a, "/p/%d", 100_000)
+		n := opsWaveSize()
+		opsWarm(t, a, "/p/%d", n)
 		time.Sleep(30 * time.Second)
-		opsWantWave(t, opsForecast(t, a), 29, 29, 100_000)
+		opsWantWave(t, opsForecast(t, a), 29, 29, n)
 		time.Sleep(25 * time.Minute)
-		opsWantWave(t, opsForecast(t, a), 4, 4, 100_000)
+		opsWantWave(t, opsForecast(t, a), 4, 4, n)
 		time.Sleep(5 * time.Minute)
 		if f := opsForecast(t, a); f.Entries != 0 || !f.At.Equal(time.Now()) {
 			t.Errorf("once all are stale: %+v", f)
@@ -101,11 +102,15 @@ func opsRedisWave(t *testing.T, client func() redis.UniversalClient, format stri
 }
 
 func TestForecastShowsAWaveInRedis(t *testing.T) {
-	server, n := redistest.Real(t), 100_000
+	server := redistest.Real(t)
+	opsRedisWave(t, func() redis.UniversalClient { return server.Client() }, "/p/%d", opsWaveSize())
+}
+
+func opsWaveSize() int {
 	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		n = 15_000 // with their tokens, still more keys than are sampled
+		return 15_000 // with their tokens, still more keys than Redis's sample
 	}
-	opsRedisWave(t, func() redis.UniversalClient { return server.Client() }, "/p/%d", n)
+	return 100_000
 }
 
 func TestForecastShowsAWaveOnCluster(t *testing.T) {

@@ -56,14 +56,13 @@ func opsNew(t *testing.T, o core.Options, p core.Policy) *opsApp {
 
 const opsBase = "http://example.com"
 
-// get takes headers as names and values, and returns Cache-Status.
-func (a *opsApp) get(id string, headers ...string) string {
+// get takes headers as names and values.
+func (a *opsApp) get(id string, headers ...string) {
 	r, w := httptest.NewRequest("GET", opsBase+"/p/"+id, nil), httptest.NewRecorder()
 	for pair := range slices.Chunk(headers, 2) {
 		r.Header.Set(pair[0], pair[1])
 	}
 	a.mux.ServeHTTP(w, r)
-	return w.Header().Get("Cache-Status")
 }
 
 // opsShare has a warm one id after another until found accepts one, since on a busy

@@ -23,7 +23,7 @@ var (
 const fragment = `package fragment
 
 import (
-	"context"; "crypto/subtle"; "database/sql"; "errors"; "fmt"; "iter"; "log"; "log/slog"; "net"; "net/http"
+	"bytes"; "context"; "crypto/subtle"; "database/sql"; "errors"; "fmt"; "iter"; "log"; "log/slog"; "net"; "net/http"
 	"net/http/httptest"; "net/http/httputil"; "net/netip"; "net/url"; "os"; "slices"; "strconv"; "strings"; "testing"; "time"
 
 	"github.com/gin-gonic/gin"; "github.com/labstack/echo/v4"; "github.com/redis/go-redis/v9"

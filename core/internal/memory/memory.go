@@ -23,6 +23,7 @@ type Memory struct {
 	clock clock.Clock
 	// "Not found" has a shelf of its own, so that a scan can't push out real pages.
 	pages, missing *shelf
+	front          [1024]atomic.Pointer[item] // the hottest items, by hash
 	coarse         *otter.CoarseClock
 	evictions      atomic.Uint64
 	notes          *otter.Cache[noteKey, clock.Time]
@@ -36,12 +37,14 @@ type shelf = otter.Cache[uint64, *item]
 
 type item struct {
 	key   key.Key
+	hash  uint64
 	entry *entry.Entry
 	until clock.Time
 	tick  Tick    // when it was put
 	cells []*cell // one for each name
 	asked atomic.Uint32
-	used  atomic.Int64 // a clock.Time: when otter was last told
+	used  atomic.Int64 // a clock.Time: when it was last found on its shelf
+	gone  atomic.Bool  // from its shelf
 }
 
 // New returns a Memory that holds up to size bytes, a tenth of them "not found".
@@ -71,6 +74,8 @@ func (m *Memory) newShelf(size int64) *shelf {
 			if e.Cause == otter.CauseOverflow {
 				m.evictions.Add(1)
 			}
+			e.Value.gone.Store(true)
+			m.slot(e.Key).CompareAndSwap(e.Value, nil)
 			m.release(e.Value.cells)
 			m.past.add(e.Value, m.clock.Now())
 		},
@@ -79,7 +84,7 @@ func (m *Memory) newShelf(size int64) *shelf {
 
 // weight estimates the heap that an item holds, bookkeeping included.
 func (it *item) weight() uint32 {
-	const perItem, perField, perName = 380, 88, 80
+	const perItem, perField, perName = 400, 88, 80
 	e := it.entry
 	text := len(it.key) + e.Fields.Size()
 	return uint32(perItem + text + text/8 + cap(e.Body) + perField*(len(e.Fields)+len(e.Vary)) + perName*len(it.cells))
@@ -90,25 +95,35 @@ func (m *Memory) hash(k key.Key) uint64 { return maphash.String(m.seed, string(k
 // Get returns the entry under k, which may be stale, or nil. It takes no lock,
 // and allocates only for an entry that was softly invalidated.
 func (m *Memory) Get(k []byte, now clock.Time, visit Visit) *entry.Entry {
-	hash := maphash.Bytes(m.seed, k)
-	home := m.pages
-	found, ok := home.GetEntryQuietly(hash)
-	if !ok {
-		home = m.missing
-		found, ok = home.GetEntryQuietly(hash)
-	}
-	it := found.Value
-	if !ok || string(it.key) != string(k) || now >= it.until {
+	it := m.find(maphash.Bytes(m.seed, k), now)
+	if it == nil || string(it.key) != string(k) || now >= it.until {
 		return nil
-	}
-	// Telling otter of a use costs more than the look-up. A thousand times a second is hot enough.
-	if used := it.used.Load(); used == 0 || now.Sub(clock.Time(used)) > time.Millisecond {
-		it.used.Store(int64(now))
-		home.GetIfPresent(hash)
 	}
 	it.count(visit)
 	return m.current(it)
 }
+
+// find goes to the shelves at most once a millisecond for an item. Recording
+// every use costs otter more than the look-up, and so often is hot enough.
+func (m *Memory) find(hash uint64, now clock.Time) *item {
+	const often = time.Millisecond
+	slot := m.slot(hash)
+	if it := slot.Load(); it != nil && it.hash == hash && !it.gone.Load() && now.Sub(clock.Time(it.used.Load())) < often {
+		return it
+	}
+	it, ok := m.pages.GetIfPresent(hash)
+	if !ok {
+		it, ok = m.missing.GetIfPresent(hash)
+	}
+	if ok && now.Sub(clock.Time(it.used.Swap(int64(now)))) < 2*often {
+		if slot.Store(it); it.gone.Load() {
+			slot.CompareAndSwap(it, nil)
+		}
+	}
+	return it
+}
+
+func (m *Memory) slot(hash uint64) *atomic.Pointer[item] { return &m.front[hash%uint64(len(m.front))] }
 
 // Put keeps e under k until the given time, unless one of its names has been
 // invalidated since the tick at which its maker began.
@@ -127,7 +142,7 @@ func (m *Memory) Put(k key.Key, e *entry.Entry, until clock.Time, since Tick, vi
 		right, other = other, right
 	}
 	hash := m.hash(k)
-	it := &item{key: k, entry: e, until: until, tick: tick, cells: cells}
+	it := &item{key: k, hash: hash, entry: e, until: until, tick: tick, cells: cells}
 	it.count(visit)
 	right.Set(hash, it)
 	other.Invalidate(hash)
