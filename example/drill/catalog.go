@@ -109,7 +109,7 @@ func defences(s size, zipf bool) drill {
 		row{name: "jitter + local cache", wave: others, limit: spread, defence: &defence{jitter: jitter}},
 		row{name: "jitter + backup copy", wave: others, limit: limit, defence: &defence{jitter: jitter, noMemory: true, maxStale: maxStale}},
 		row{
-			name: "all defences", wave: "all defences", limit: limit,
+			name: "all defences", wave: by(s, "", "all defences"), limit: limit,
 			defence: &defence{jitter: jitter, maxStale: maxStale, warm: true, rate: rate},
 			targets: []target{
 				peakWithin(1.5, limit, "keys ÷ (TTL + MaxStale)"), answered(1),
