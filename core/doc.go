@@ -9,8 +9,9 @@
 //	...
 //	r.GET("/products/:id", ginmw.New(cache, core.Policy{TTL: time.Minute, Public: true}), product)
 //
-// In every options struct, zero means the default and a negative number or
-// duration means off.
+// In every options struct, zero means the default. Where something can be
+// turned off, a negative number or duration does that.
 //
-// [Mount] and the types of its methods are for writing adapters. Apps don't need them.
+// [Mount], [Call], [Downstream], [Ending], [Result] and [ContextKey] are for
+// writing adapters. Apps don't need them.
 package core

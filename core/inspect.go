@@ -32,6 +32,7 @@ type Inspection struct {
 
 // Inspect sends a background request for url, which has the given header, as
 // far as the cache. A cached route's handler is not called. Any other's is.
+// The URL must be absolute, unless the route's policy has IgnoreHost.
 func (c *Cache) Inspect(ctx context.Context, url string, header http.Header) (Inspection, error) {
 	j, err := c.newJob(inspectJob, Site{Header: header}, url)
 	if err != nil {

@@ -12,7 +12,8 @@ import (
 
 // Invalidate removes the responses for URLs, as clients send them. A path
 // covers all its hosts, queries, variants and scopes; a URL with a query, that
-// query alone. Call it after the write has been committed.
+// query alone. There are no wildcards: use tags. Call it after the write has
+// been committed.
 //
 // Once it returns nil, no request that starts later gets the old response: at
 // once on this instance, and within a second on each that can reach Redis. If

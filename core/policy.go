@@ -28,7 +28,7 @@ type Policy struct {
 	TTL time.Duration
 
 	// Jitter is the share of a lifetime, under 1, that may be cut off at random
-	// so that entries don't expire together. Default: 0.2.
+	// so that entries don't expire together. Default: 0.2. Negative: none.
 	Jitter float64
 
 	// Refresh says what clients get while an expired entry is rebuilt. Default: Mutex.
@@ -49,24 +49,30 @@ type Policy struct {
 	// stale-if-error allows. Negative: not at all.
 	StaleIfError time.Duration
 
-	// NotFoundTTL is the lifetime of a 404 or 410. Default: TTL, at most 2 min.
+	// NotFoundTTL takes the place of TTL for a 404 or 410. Default: the lesser
+	// of TTL and 2 min. Negative: they are not stored.
 	NotFoundTTL time.Duration
 
 	// Public says that the answer is the same for everyone, signed in or not.
-	// The key is then the URL, Origin and what Vary names, and the handler
-	// doesn't see the client's credentials. It does still see the request's
-	// context, so it must not use a user that outer auth left there. Default: requests with credentials
-	// are not cached, and every header that could choose content is in the key.
+	// The key is then the URL, the Origin header and what Vary names, and the
+	// handler doesn't see the client's credentials. It does still see the
+	// request's context, so it must not use a user that outer auth left there.
+	//
+	// Default: requests with credentials are not cached, and request headers are
+	// in the key, except User-Agent, Referer, Sec-*, addresses, ids and the like.
 	Public bool
 
 	// IgnoreHeaders are request headers that don't change the answer. A name
-	// may end in *. An ignored credential is hidden from the handler.
+	// may end in *. Ignoring a credential makes the same promise about it as
+	// Public does, and hides it from the handler. Default: none.
 	IgnoreHeaders []string
 
-	// IgnoreQuery are query parameters that don't change the answer, such as utm_*.
+	// IgnoreQuery are query parameters that don't change the answer, such as
+	// utm_*. Default: none.
 	IgnoreQuery []string
 
-	// IgnoreHost leaves the host out of the key, for instances called by address.
+	// IgnoreHost leaves the host out of the key, for instances called by
+	// address. Default: off.
 	IgnoreHost bool
 
 	// HonorRequest obeys a request's Cache-Control, which lets any client force
@@ -74,11 +80,12 @@ type Policy struct {
 	HonorRequest bool
 
 	// Scope caches per user or tenant: its result is part of the key, and
-	// requests with credentials are cached. An empty result is not cached.
+	// requests with credentials are cached. An empty result is not cached. It
+	// can't be set with Public. Default: none.
 	Scope func(*http.Request) string
 
 	// Exists is asked on a miss. If it reports false, the answer is 404 and the
-	// origin is not called. Package bloom can feed it.
+	// origin is not called. Package bloom can feed it. Default: none.
 	Exists func(*http.Request) bool
 
 	// Fallback answers when the origin can't be asked and no copy may be
@@ -93,7 +100,8 @@ type Refresh int
 const (
 	// Mutex makes clients wait for the new response.
 	Mutex Refresh = iota
-	// Logical gives clients the old response while a background request fetches the new.
+	// Logical gives clients the old response while a background request
+	// fetches the new, as stale-while-revalidate does.
 	Logical
 )
 

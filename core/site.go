@@ -121,5 +121,5 @@ func (x *exchange) missingHeaders(k key.Key) []string {
 
 func missingError(names []string) error {
 	return fmt.Errorf("the route's keys depend on %s, so clients would not find the entry; "+
-		"give the host in Site.Base and headers in Site.Header, or set Policy.Public", strings.Join(names, ", "))
+		"give the host in Site.Base, and other headers in Site.Header", strings.Join(names, ", "))
 }

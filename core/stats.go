@@ -37,10 +37,10 @@ type Stats struct {
 	}
 	// Fleet is as Redis last told it. Without Redis, this instance is the fleet.
 	Fleet struct {
-		Instances          int
-		Share              float64 // see Cache.SetShare
-		Hits, Lookups      uint64  // cacheable requests without an origin call of their own, and all of them
-		RedisBytes, Budget int64   // the estimate that Options.MaxRedis limits, and that limit, or 0 for none
+		Instances              int
+		Share                  float64 // see Cache.SetShare
+		Hits, Lookups          uint64  // cacheable requests without an origin call of their own, and all of them
+		RedisBytes, RedisLimit int64   // the estimate that Options.MaxRedis limits, and that limit, or 0 for none
 	}
 }
 
@@ -103,9 +103,9 @@ func (c *Cache) Stats() Stats {
 		status := c.fleet.Status()
 		s.Redis.Configured, s.Redis.Healthy = true, status.Healthy
 		s.Redis.Errors, s.Redis.Undelivered = status.Errors, status.Undelivered
-		s.Fleet.Instances, s.Fleet.RedisBytes, s.Fleet.Budget = status.Instances, status.Bytes, status.Budget
+		s.Fleet.Instances, s.Fleet.RedisBytes, s.Fleet.RedisLimit = status.Instances, status.Bytes, status.Budget
 		if c.options.MaxRedis < 0 {
-			s.Fleet.Budget = 0
+			s.Fleet.RedisLimit = 0
 		}
 	}
 	return s

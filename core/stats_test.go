@@ -145,7 +145,7 @@ func TestStatsFollowRedisAndTheFleet(t *testing.T) {
 	server, p := redistest.Start(t), core.Policy{TTL: time.Hour, Public: true}
 	proxy := server.Proxy()
 	a, b := opsNew(t, core.Options{Redis: server.Client(), MaxRedis: -1}, p), opsNew(t, core.Options{Redis: proxy.Client()}, p)
-	if budget := a.Stats().Fleet.Budget; budget != 0 {
+	if budget := a.Stats().Fleet.RedisLimit; budget != 0 {
 		t.Errorf("with no limit, the budget is %d", budget)
 	}
 	opsShare(t, a, func(id string) bool { b.get(id); return b.Stats().Routes[0].Redis == 1 })

@@ -9,8 +9,8 @@ import (
 	"github.com/seawall/seawall/core"
 )
 
-// Config is a policy with hooks that take echo's context. Each replaces the
-// policy's field of the same name.
+// Config is a policy with hooks that take echo's context. Scope, Exists and
+// Fallback replace the policy's.
 type Config struct {
 	Policy core.Policy
 

@@ -41,7 +41,7 @@ func (i interval) tick(before, after *core.Stats) (t diagnose.Tick, total diagno
 		Share:       after.Fleet.Share,
 		Redis:       after.Redis.Configured,
 		RedisAway:   after.Redis.Configured && !after.Redis.Healthy,
-		RedisFull:   after.Fleet.Budget > 0 && after.Fleet.RedisBytes >= after.Fleet.Budget-after.Fleet.Budget/20,
+		RedisFull:   after.Fleet.RedisLimit > 0 && after.Fleet.RedisBytes >= after.Fleet.RedisLimit-after.Fleet.RedisLimit/20,
 		RedisErrors: i.of(before.Redis.Errors, after.Redis.Errors),
 		Undelivered: after.Redis.Undelivered,
 	}

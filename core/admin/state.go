@@ -76,7 +76,7 @@ func (h *handler) getState(r *http.Request) (any, error) {
 		},
 		Fleet: object{
 			"instances": s.Fleet.Instances, "share": s.Fleet.Share, "rate": s.Gate.Rate,
-			"hits": s.Fleet.Hits, "lookups": s.Fleet.Lookups, "redisBytes": s.Fleet.RedisBytes, "redisLimit": s.Fleet.Budget,
+			"hits": s.Fleet.Hits, "lookups": s.Fleet.Lookups, "redisBytes": s.Fleet.RedisBytes, "redisLimit": s.Fleet.RedisLimit,
 		},
 		Warm: h.warm.current(), Ramp: h.ramp.current(),
 	}, nil

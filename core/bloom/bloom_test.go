@@ -298,6 +298,23 @@ func TestAnOriginThatFindsEverythingCausesFewRebuilds(t *testing.T) {
 	})
 }
 
+func TestTroubleOnceAMinuteDoesNotDelayRebuilds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := newDatabase(10)
+		in := db.loaded(t, nil, bloom.Options{})
+		for i := range 12 {
+			time.Sleep(time.Minute)
+			id := "forgotten" + strconv.Itoa(i)
+			db.insert(id)
+			in.get(id) // proves the filter wrong
+			synctest.Wait()
+			if loads := db.loads.Load(); int(loads) != i+2 {
+				t.Fatalf("%d loads after %d mistakes", loads, i+1)
+			}
+		}
+	})
+}
+
 func TestStopsWithTheCache(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase(10)

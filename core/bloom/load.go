@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	// Loads that trouble causes come ever further apart, until a long calm.
+	// Loads that trouble causes come ever further apart, until a filter has
+	// lasted for calm, and ten times as long as its load took.
 	minPause, maxPause = time.Second, 5 * time.Minute
-	calm               = 2 * maxPause
+	calm               = 30 * time.Second
 
 	// A load that takes this long over stallIDs is stuck.
 	stallTime, stallIDs = 10 * time.Minute, 256
@@ -23,13 +24,14 @@ var errStalled = errors.New("it made no progress for 10 minutes")
 func (f *Filter) keepLoaded(ctx context.Context) {
 	defer f.set.close()
 	for pause := minPause; ctx.Err() == nil; {
+		began := time.Now()
 		err := f.load(ctx)
 		ended := time.Now()
 		if err == nil && f.rest(ctx) {
 			pause = minPause
 			continue
 		}
-		if time.Since(ended) > calm {
+		if time.Since(ended) > max(calm, 10*ended.Sub(began)) {
 			pause = minPause
 		}
 		select {

@@ -11,7 +11,7 @@ import (
 
 // Options configure a Filter. Only Load is required.
 type Options struct {
-	// Name tells a cache's filters apart, and is the same on every instance.
+	// Name tells a cache's filters apart, and is the same on every instance. Default: "".
 	Name string
 
 	// Capacity is how many ids the filter is sized for. With more, it is rebuilt

@@ -63,7 +63,7 @@ func collectRedis(out sink, s *core.Stats) {
 	send(out, redisUndelivered, s.Redis.Undelivered)
 	sendHistogram(out, invalidationLag, s.Redis.InvalidationLag)
 	send(out, fleetBytes, s.Fleet.RedisBytes)
-	send(out, fleetBudget, s.Fleet.Budget)
+	send(out, fleetBudget, s.Fleet.RedisLimit)
 }
 
 func collectForecast(out sink, f core.Forecast) {
