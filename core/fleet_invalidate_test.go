@@ -237,7 +237,11 @@ func TestFleetDoesNotRevalidateWhatWasInvalidated(t *testing.T) {
 			f.warm(fleetSale, a)
 			version := f.write(fleetSale)
 			a.invalidate(form, fleetSale)
-			reader.expect(fleetSale, version)
+			if reader == a {
+				reader.expect(fleetSale, version)
+			} else { // it has a second to hear of it
+				reader.await(fleetSale, version)
+			}
 		}
 	}, fleetHardForms, fleetSoftForms)
 }
