@@ -52,7 +52,7 @@ func New(o Options) (*Cache, error) {
 	c := &Cache{options: o, clock: clock.New(), tasks: tasks.New()}
 	c.handle, c.hints = link.To(hub{c}), hint.New(c.clock)
 	c.fleet = fleet.New(fleet.Config{
-		Client: o.Redis, Namespace: o.Namespace, Budget: o.MaxRedis, Remember: max(o.LocalTTL, time.Minute),
+		Client: o.Redis, Namespace: o.Namespace, Version: o.Version, Budget: o.MaxRedis, Remember: max(o.LocalTTL, time.Minute),
 		Clock: c.clock, Logger: o.Logger,
 	})
 	c.store = store.New(store.Config{

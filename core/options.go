@@ -21,8 +21,14 @@ type Options struct {
 	// Default: none.
 	Redis redis.UniversalClient
 
-	// Namespace separates apps on one Redis. Default: the main module's path.
+	// Namespace separates apps, and the environments of one app, on one Redis.
+	// Default: the main module's path.
 	Namespace string
+
+	// Version names this build, such as by its commit. During a rolling deploy
+	// each version keeps its own entries, and all share invalidations, the switch
+	// and Origin.Rate. Default: none, so builds serve each other's entries.
+	Version string
 
 	// MaxMemory is the most bytes of entries in memory. Default: 256 MiB.
 	// Negative: memory keeps none. Responses on their way to slow clients may
@@ -105,6 +111,8 @@ func (o Options) validate() error {
 		return errors.New("seawall: Options.Redis is a Ring, whose keys move between servers; use a standalone, Sentinel or Cluster client")
 	case len(o.Namespace) > 256:
 		return errors.New("seawall: Options.Namespace is longer than 256 bytes")
+	case len(o.Version) > 256:
+		return errors.New("seawall: Options.Version is longer than 256 bytes")
 	case o.MaxBody > largestBody:
 		return errors.New("seawall: Options.MaxBody is more than 256 MiB")
 	case o.Origin.ClientBudget > 0 && o.Origin.Client == nil:

@@ -72,7 +72,7 @@ func (m *Mount) newRoute(pattern string) *route {
 	figures := c.figures.Route(cmp.Or(m.policy.Name, pattern, "*"))
 	return &route{
 		pattern: pattern,
-		key:     m.keys.Route(m.policy.Name, pattern, m.policy.Refresh == Logical),
+		key:     m.keys.Route(m.policy.Name, pattern, m.policy.Refresh == Logical).In(c.options.Version),
 		fills:   fill.Route{Store: c.store, Rules: &m.judge, Figures: figures, Budget: c.buffers.Part(), Timeout: c.options.Origin.FillTimeout},
 		figures: figures,
 		advisor: observe.NewAdvisor(c.options.Logger, figures.Name),

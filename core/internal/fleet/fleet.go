@@ -25,6 +25,7 @@ var ErrAway = errors.New("no timely answer from Redis")
 type Config struct {
 	Client    redis.UniversalClient // nil for a fleet of one
 	Namespace string
+	Version   string        // of this instance's build
 	Budget    int64         // bytes; zero: by Redis's maxmemory; negative: no limit
 	Remember  time.Duration // how long this instance can repeat its invalidations
 	Clock     clock.Clock

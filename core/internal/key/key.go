@@ -58,6 +58,15 @@ func (k *Rules) Route(name, pattern string, logical bool) Route {
 	return Route(sum[:])
 }
 
+// In returns r for one version of the app. Without a version it is r itself.
+func (r Route) In(version string) Route {
+	if version == "" {
+		return r
+	}
+	sum := sha256.Sum256(append(r[:], version...))
+	return Route(sum[:])
+}
+
 // At returns r for a mount that has depth others before it.
 func (r Route) At(depth uint8) Route {
 	r[0] ^= depth
