@@ -4,11 +4,12 @@ import (
 	"net/http"
 
 	"github.com/seawall/seawall/core/internal/key"
+	"github.com/seawall/seawall/core/internal/notes"
 )
 
 // ContextKey is where an adapter keeps the handler's context, if its
 // framework's own context type can be passed to Tag but looks up only strings.
-const ContextKey = "github.com/seawall/seawall"
+const ContextKey = notes.ContextKey
 
 // A Call is one request, as an adapter sees it.
 type Call struct {

@@ -62,8 +62,7 @@ func (c client) replay() Result {
 func (c client) answer(outcome observe.Outcome, status reply.Status) Result {
 	e := c.lookup.Copy.Entry
 	defer c.done(observe.Request{Outcome: observe.Served(e, outcome)}, e.Status)
-	c.cache.included(c.Request.Context(), e)
-	reply.Entry(c.Writer, c.Request, c.traits, e, c.cache.clock.Now(), status)
+	c.mount.send(&c.Call, c.route, c.traits, e, c.cache.clock.Now(), status)
 	if e.Is(entry.Unwritten) {
 		return Result{Unwritten: Unwritten{Status: e.Status, ReplayData: e.Body}}
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/seawall/seawall/core/internal/admit"
 	"github.com/seawall/seawall/core/internal/background"
-	"github.com/seawall/seawall/core/internal/capture"
+	"github.com/seawall/seawall/core/internal/buffers"
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/coalesce"
 	"github.com/seawall/seawall/core/internal/fleet"
@@ -31,7 +31,7 @@ type Cache struct {
 	store   *store.Store
 	flights *coalesce.Group
 	origin  *admit.Origin
-	buffers *capture.Budget
+	buffers *buffers.Budget
 	pool    *background.Pool
 	pins    *background.Pins
 
@@ -53,10 +53,10 @@ func New(o Options) (*Cache, error) {
 	c.handle, c.hints = link.To(hub{c}), hint.New(c.clock)
 	c.fleet = fleet.New(fleet.Config{
 		Client: o.Redis, Namespace: o.Namespace, Version: o.Version, Budget: o.MaxRedis, Remember: max(o.LocalTTL, time.Minute),
-		Clock: c.clock, Logger: o.Logger,
+		Lookback: o.Settle, Clock: c.clock, Logger: o.Logger,
 	})
 	c.store = store.New(store.Config{
-		MaxMemory: o.MaxMemory, LocalTTL: o.LocalTTL, Shared: o.Redis != nil,
+		MaxMemory: o.MaxMemory, LocalTTL: o.LocalTTL, Settle: o.Settle, Shared: o.Redis != nil,
 		Clock: c.clock, Fleet: c.fleet,
 	})
 	c.flights = &coalesce.Group{Fleet: c.fleet, Hints: c.hints, Clock: c.clock, Timeout: o.Origin.FillTimeout}
@@ -65,7 +65,7 @@ func New(o Options) (*Cache, error) {
 		Rate: o.Origin.Rate, ClientBudget: o.Origin.ClientBudget, KnownPages: min(max(o.MaxMemory/128, 1<<16), 1<<22),
 		Fleet: c.fleet, Clock: c.clock, Logger: o.Logger,
 	})
-	c.buffers = capture.NewBudget(max(o.MaxMemory/2, 2*o.MaxBody, 16<<20))
+	c.buffers = buffers.New(max(o.MaxMemory/2, 2*o.MaxBody, 16<<20))
 	c.pool = background.NewPool(background.Config{
 		Workers: o.Origin.RefreshWorkers, FillTimeout: o.Origin.FillTimeout,
 		Tasks: c.tasks, Clock: c.clock, Logger: o.Logger,

@@ -462,6 +462,7 @@ func TestBadOptionsAreRefusedByName(t *testing.T) {
 	}{
 		{"Options.Redis", core.Options{Redis: (*redis.Client)(nil)}},
 		{"Options.Redis", core.Options{Redis: ring}},
+		{"Options.Version", core.Options{Version: strings.Repeat("a", 257)}},
 		{"Options.Namespace", core.Options{Namespace: strings.Repeat("a", 257)}},
 		{"Options.MaxBody", core.Options{MaxBody: 256<<20 + 1}},
 		{"Origin.ClientBudget", core.Options{Origin: core.Origin{ClientBudget: 1}}},

@@ -112,6 +112,7 @@ func (w worker) finish(o fill.Outcome) {
 	refresher{w.request}.withdraw(o)
 	switch found := w.release(o); {
 	case o.Waiters == coalesce.Filled:
+		w.noteStatus(o.Status)
 		filled := w.found(found)
 		filled.Filled, filled.Reason = true, o.Reason
 		w.report(filled)

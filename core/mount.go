@@ -7,10 +7,13 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/seawall/seawall/core/internal/buffers"
+	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/judge"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/memory"
+	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/observe"
 	"github.com/seawall/seawall/core/internal/reply"
 	"github.com/seawall/seawall/core/internal/rfc"
@@ -71,13 +74,23 @@ func (m *Mount) hit(call *Call, depth uint8, s *scratch) bool {
 	if (e.Restricted() || traits&key.SignedIn != 0) && !e.Answers(m.reader(call, traits, s.key[:0])) {
 		return false
 	}
-	c.included(call.Request.Context(), e)
-	reply.Entry(call.Writer, call.Request, traits, e, now, reply.FromMemory)
+	m.send(call, route, traits, e, now, reply.FromMemory)
 	route.figures.Hit(s.stripe, observe.Served(e, observe.Memory))
 	if visit == memory.Sampled {
 		route.figures.Latency.Observe(c.clock.Now().Sub(now), memory.SampleRate)
 	}
 	return true
+}
+
+// send answers a call with an entry. If the call is a handler's subrequest, that
+// handler's own response ends with the entry.
+func (m *Mount) send(call *Call, route *route, traits key.Traits, e *entry.Entry, now clock.Time, status reply.Status) {
+	notes.From(call.Request.Context()).Include(e, m.cache.clock)
+	if len(e.Body) > buffers.FreeHit {
+		route.fills.Budget.Hold(e.Body)
+		defer route.fills.Budget.Release(e.Body)
+	}
+	reply.Entry(call.Writer, call.Request, traits, e, now, status)
 }
 
 // Serve answers a call that Hit did not.

@@ -31,9 +31,8 @@ type Options struct {
 	Version string
 
 	// MaxMemory is the most bytes of entries in memory. Default: 256 MiB.
-	// Negative: memory keeps none. Responses on their way to slow clients may
-	// take up to three quarters as much again. An entry that is being sent
-	// outlasts its eviction, so give the server a WriteTimeout.
+	// Negative: memory keeps none. Once responses on their way to slow clients
+	// take three quarters as much again, new ones pass through unstored.
 	MaxMemory int64
 
 	// MaxRedis is about the most bytes kept in Redis. Default: half of its
@@ -48,6 +47,11 @@ type Options struct {
 	// how long an instance that is cut off can miss an invalidation. Default: 1 min.
 	// Negative: memory keeps none.
 	LocalTTL time.Duration
+
+	// Settle is how long after an invalidation the origin may still give the old
+	// data, as a lagging replica does. What a fill gets in that time is fetched
+	// again within twice Settle of the invalidation. Default: 2 s. Negative: none.
+	Settle time.Duration
 
 	// Origin limits the load that reaches handlers.
 	Origin Origin
@@ -128,6 +132,7 @@ func (o Options) withDefaults() Options {
 	o.MaxMemory = cmp.Or(o.MaxMemory, 256<<20)
 	o.MaxBody = orDefault(o.MaxBody, 4<<20, largestBody)
 	o.LocalTTL = min(cmp.Or(o.LocalTTL, time.Minute), clock.Forever)
+	o.Settle = min(max(cmp.Or(o.Settle, 2*time.Second), 0), clock.Forever)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	o.Origin.MaxWait = min(cmp.Or(o.Origin.MaxWait, 5*time.Second), clock.Forever)
 	o.Origin.FillTimeout = orDefault(o.Origin.FillTimeout, 30*time.Second, clock.Forever)

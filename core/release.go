@@ -8,6 +8,7 @@ import (
 	"github.com/seawall/seawall/core/internal/fill"
 	"github.com/seawall/seawall/core/internal/hint"
 	"github.com/seawall/seawall/core/internal/key"
+	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/why"
 )
@@ -35,11 +36,10 @@ func (r *request) noteFilled(found store.Found) {
 	if !found.Copy.Owned() {
 		r.cache.hints.Clear(r.lookup.Key, hint.NoAnonymous)
 	}
-	r.noteStatus(found.Copy.Status)
 	r.notePublic(found)
 	r.route.hasFilled.Store(true)
 	r.route.figures.Health.Filled()
-	r.cache.included(r.Request.Context(), found.Copy.Entry)
+	notes.From(r.Request.Context()).Include(found.Copy.Entry, r.cache.clock)
 }
 
 // notePublic remembers that an entry may answer signed-in clients, where the policy doesn't say so.

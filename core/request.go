@@ -13,6 +13,7 @@ import (
 	"github.com/seawall/seawall/core/internal/fill"
 	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/key"
+	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/reply"
 	"github.com/seawall/seawall/core/internal/rfc"
 	"github.com/seawall/seawall/core/internal/store"
@@ -45,7 +46,7 @@ type request struct {
 func (m *Mount) newRequest(call *Call, down Downstream) *request {
 	r := &request{
 		Call: *call, Downstream: down, cache: m.cache, mount: m, route: m.routeFor(call.Pattern),
-		mark: markOf(call.Request), nested: capture.Capturing(call.Request.Context()), began: m.cache.clock.Now(),
+		mark: markOf(call.Request), nested: notes.From(call.Request.Context()) != nil, began: m.cache.clock.Now(),
 	}
 	if r.mark.fill != nil && r.mark.fill.Passed(r.Request) {
 		r.nested = r.mark.outer.nested
@@ -73,7 +74,7 @@ func (r *request) query() (store.Query, why.Reason) {
 	}
 	return store.Query{
 		Primary: key.Key(k), Header: r.Request.Header, Names: m.keys.Names(r.Request), Rules: &m.ages,
-		Reader: reader, Directives: directives, Allowance: &r.allowance,
+		Reader: reader, Directives: directives, Allowance: &r.allowance, Budget: r.route.fills.Budget,
 	}, why.None
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/seawall/seawall/core/internal/fill"
 	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/key"
+	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/rfc"
 	"github.com/seawall/seawall/core/internal/why"
 )
@@ -58,7 +59,7 @@ func (r *request) write() Result {
 // changed returns the names that a successful write invalidates.
 func changed(urls *key.URLNames, r *http.Request, target *url.URL, response entry.Fields) []entry.Name {
 	groups, _ := rfc.Groups(response.Values("Cache-Group-Invalidation"))
-	names := append(entry.Tags(groups[:min(len(groups), capture.MaxTags)]), urls.Of(target)...)
+	names := append(entry.Tags(groups[:min(len(groups), notes.MaxTags)]), urls.Of(target)...)
 	names = append(names, urls.Of(r.URL)...) // outer middleware may have rewritten it
 	for _, field := range [...]string{"Location", "Content-Location"} {
 		if value := response.Get(field); value != "" {

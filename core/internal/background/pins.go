@@ -162,11 +162,12 @@ func (s *Pins) fetched(p *pin, since memory.Tick, r Result) {
 	now := s.pool.Clock.Now()
 	p.fetching, p.names, p.next = false, nil, now.Add(min(p.every, time.Second))
 	if r.Failure() == nil {
-		p.names, p.since, p.next = r.Entry.Names, since, r.Entry.Born.Add(p.every)
+		p.names, p.since, p.next = r.Entry.Names, since, r.Entry.PinDue(p.every)
 	} else if r.Reason == why.Invalidated {
 		p.next = now.Add(burst) // the origin is well, and has something newer
 	}
-	if len(s.fetchEnded) == 0 {
-		s.fetchEnded <- struct{}{}
+	select {
+	case s.fetchEnded <- struct{}{}:
+	default:
 	}
 }

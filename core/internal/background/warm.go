@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/seawall/seawall/core/internal/clock"
+	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/store"
 )
 
@@ -73,7 +74,7 @@ func (w *Warmer) pass(ctx context.Context, urls iter.Seq[string], count func(str
 			break
 		}
 		fetches.Go(func() error {
-			if r := w.fetch(ctx, url); ctx.Err() == nil || r.Failure() == nil {
+			if r := w.fetchSettled(ctx, url); ctx.Err() == nil || r.Failure() == nil {
 				count(url, r)
 			}
 			return nil
@@ -84,6 +85,15 @@ func (w *Warmer) pass(ctx context.Context, urls iter.Seq[string], count func(str
 	}
 	_ = fetches.Wait() // results go to the report
 	w.writes.await(ctx)
+}
+
+// fetchSettled fetches a URL that had just been invalidated a second time, since its first entry soon ends.
+func (w *Warmer) fetchSettled(ctx context.Context, url string) Result {
+	r := w.fetch(ctx, url)
+	if e := r.Entry; e != nil && e.Is(entry.Unsettled) && clock.Sleep(ctx, e.Expires.Sub(w.Pool.Clock.Now())) {
+		return w.fetch(ctx, url)
+	}
+	return r
 }
 
 // fetch tries for about a minute while clients leave the origin no room.

@@ -5,11 +5,11 @@ package capture
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"slices"
 
 	"github.com/seawall/seawall/core/internal/entry"
+	"github.com/seawall/seawall/core/internal/notes"
 )
 
 // A Handler is the rest of a request's chain.
@@ -30,7 +30,7 @@ type Response struct {
 	Fields entry.Fields // the changes to the header, as they were when the response started
 	Header http.Header  // the whole header as the handler saw it, with outer middleware's values
 	Body   []byte       // nil once it has flowed through or been dropped
-	Notes
+	notes.Notes
 
 	// Written is false if the framework is still to write the response, in
 	// which case Status is what it is expected to write.
@@ -53,12 +53,12 @@ func (r *Recorder) Run(handler Handler, request *http.Request) Response {
 			r.pump.running.Wait()
 		}
 	}()
-	left := handler(r, request.WithContext(context.WithValue(request.Context(), notebookKey{}, &r.notebook)))
+	left := handler(r, request.WithContext(notes.With(request.Context(), &r.book)))
 	returned = true
 
 	response := r.SoFar()
 	response.Unwritten, response.Trailers = left, r.hasTrailers()
-	Note(request.Context(), response.Notes) // this may be a subrequest, whose response is part of another
+	notes.From(request.Context()).Add(response.Notes) // this may be a subrequest, whose response is part of another
 	response.Broken = response.Broken || request.Context().Err() != nil
 	switch {
 	case response.Written:

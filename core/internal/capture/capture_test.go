@@ -8,13 +8,14 @@ import (
 	"testing"
 
 	"github.com/seawall/seawall/core/internal/entry"
+	"github.com/seawall/seawall/core/internal/notes"
 )
 
 func TestRunReturnsWhatTheHandlerDidAndSendsNothing(t *testing.T) {
 	r, c := newRecorder(nil)
 	ctx, cancel := context.WithCancel(t.Context())
 	got := r.Run(func(w http.ResponseWriter, r *http.Request) Unwritten {
-		Note(r.Context(), Notes{Tags: []entry.Name{1, 2, 1}})
+		notes.From(r.Context()).Add(notes.Notes{Tags: []entry.Name{1, 2, 1}})
 		w.WriteHeader(http.StatusGone)
 		write(w, "ab")
 		cancel()

@@ -10,7 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/seawall/seawall/core/internal/buffers"
 	"github.com/seawall/seawall/core/internal/entry"
+	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/rfc"
 )
 
@@ -45,7 +47,7 @@ type Recorder struct {
 	client        http.ResponseWriter
 	outer, header http.Header
 	limit         int64
-	budget        *Budget
+	budget        *buffers.Budget
 	decide        func(Event, Response) Mode
 
 	status    int // zero until the response has started
@@ -56,12 +58,12 @@ type Recorder struct {
 	mode      Mode
 	pump      pump
 	blocked   func() // see WhenBlocked
-	notebook  notebook
+	book      notes.Book
 }
 
 // New returns a Recorder in front of client that keeps up to limit bytes, until
 // Close. At each event it shows decide the response so far, and asks for the mode.
-func New(client http.ResponseWriter, limit int64, budget *Budget, decide func(Event, Response) Mode) *Recorder {
+func New(client http.ResponseWriter, limit int64, budget *buffers.Budget, decide func(Event, Response) Mode) *Recorder {
 	// Handlers read what outer middleware set, so they start from a copy of it.
 	outer := client.Header().Clone()
 	return &Recorder{client: client, outer: outer, header: maps.Clone(outer), limit: limit, budget: budget, decide: decide}
@@ -72,7 +74,7 @@ func New(client http.ResponseWriter, limit int64, budget *Budget, decide func(Ev
 func (r *Recorder) SoFar() Response {
 	response := Response{
 		Status: r.status, Fields: r.fields, Header: r.header, Body: r.body,
-		Notes: r.notebook.read(), Written: r.status != 0, Broken: r.lateError,
+		Notes: r.book.Read(), Written: r.status != 0, Broken: r.lateError,
 	}
 	if !response.Written {
 		response.Fields = entry.Diff(r.outer, r.header)
@@ -147,7 +149,7 @@ func (r *Recorder) watchWrite() (stop func() bool) {
 
 // Close lets go of the body.
 func (r *Recorder) Close() {
-	r.budget.release(r.charged)
+	r.budget.Resize(r.charged, 0)
 	r.body, r.charged = nil, 0
 }
 
@@ -178,7 +180,7 @@ func (r *Recorder) makeRoom(need int) {
 	case int64(need) > r.limit:
 		r.ask(Overflowed)
 	case need <= cap(r.body):
-	case r.budget.grow(r.charged, size):
+	case r.budget.Resize(r.charged, size):
 		r.body, r.charged = slices.Grow(slices.Clip(r.body), size-len(r.body)), size
 	default:
 		r.ask(Starved)

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+
+	"github.com/seawall/seawall/core/internal/buffers"
 )
 
 // A client is a connection's writer.
@@ -42,7 +44,7 @@ func (c *client) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 func newRecorder(modes map[Event]Mode) (*Recorder, *client) {
 	c := &client{ResponseRecorder: httptest.NewRecorder()}
 	c.Header().Set("X-Outer", "1")
-	return New(c, 10, NewBudget(0), func(e Event, _ Response) Mode { return modes[e] }), c
+	return New(c, 10, buffers.New(0), func(e Event, _ Response) Mode { return modes[e] }), c
 }
 
 func write(w io.Writer, pieces ...string) {
@@ -109,7 +111,7 @@ func (unflushable) Flush() { panic("no flushing") }
 
 func TestTeeSurvivesAWriterThatPanicsOnFlush(t *testing.T) {
 	c := httptest.NewRecorder()
-	r := New(unflushable{c}, 10, NewBudget(0), func(Event, Response) Mode { return Tee })
+	r := New(unflushable{c}, 10, buffers.New(0), func(Event, Response) Mode { return Tee })
 	for _, piece := range []string{"ab", "cd"} {
 		write(r, piece)
 		r.Flush()
@@ -128,7 +130,7 @@ func (f framework) Unwrap() http.ResponseWriter { return f.ResponseWriter }
 
 func TestInterimResponseReachesTheConnectionAndLeavesNoTrace(t *testing.T) {
 	c := &client{ResponseRecorder: httptest.NewRecorder()}
-	r := New(framework{c}, 10, NewBudget(0), nil)
+	r := New(framework{c}, 10, buffers.New(0), nil)
 	r.Header().Set("Link", "</a.css>")
 	r.WriteHeader(http.StatusEarlyHints)
 	if !slices.Equal(c.interim, []string{"</a.css>"}) || len(c.Header()) > 0 || r.status != 0 {
@@ -171,14 +173,14 @@ func TestFinishHandsOnTrailersAlone(t *testing.T) {
 }
 
 func TestRecordersShareABudgetThatLargeResponsesCannotUseUp(t *testing.T) {
-	budget := NewBudget(2 << 20)
+	budget := buffers.New(2 << 20)
 	hold := func(size int) *Recorder {
 		r := New(httptest.NewRecorder(), 4<<20, budget, func(e Event, _ Response) Mode { return map[Event]Mode{Starved: Pass}[e] })
 		_, _ = r.Write(make([]byte, size))
 		return r
 	}
 	first := hold(2 << 20)
-	if second, small := hold(1<<20), hold(smallBytes); first.mode != Hold || second.mode != Pass || small.mode != Hold {
+	if second, small := hold(1<<20), hold(256<<10); first.mode != Hold || second.mode != Pass || small.mode != Hold {
 		t.Errorf("the modes are %d, %d and %d", first.mode, second.mode, small.mode)
 	}
 	if first.Close(); hold(2<<20).mode != Hold {

@@ -26,5 +26,8 @@ func New() Clock { return Clock{time.Now()} }
 // Now returns the current instant.
 func (c Clock) Now() Time { return Time(time.Since(c.start)) }
 
+// At is the inverse of Wall.
+func (c Clock) At(t time.Time) Time { return Time(t.Sub(c.start)) }
+
 // Wall returns t as this machine's calendar time.
 func (c Clock) Wall(t Time) time.Time { return time.Now().Add(t.Sub(c.Now())) }

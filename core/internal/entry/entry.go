@@ -49,10 +49,11 @@ const (
 	Pinned                       // it was stored for a pinned URL
 	Expired                      // a soft invalidation ended its freshness
 	Untrusted                    // it was built for a peer whose forwarding headers the app may have ignored
-	NeverStale                   // it includes a response that may not be served as long
+	NeverStale                   // once it has expired, it is only a backup
+	Unsettled                    // it was fetched so soon after an invalidation that it may hold the old data
 )
 
-// Is reports whether e has the flag.
+// Is reports whether e has any of the flags.
 func (e *Entry) Is(f Flags) bool { return e.Flags&f != 0 }
 
 // IsIndex reports whether e is a variant index.
@@ -67,6 +68,14 @@ func (e *Entry) HasValidator() bool {
 
 // Due returns when e should be refreshed.
 func (e *Entry) Due() clock.Time { return e.Expires.Add(-e.Lead) }
+
+// PinDue is Due for the entry of a pin that is refreshed so often.
+func (e *Entry) PinDue(every time.Duration) clock.Time {
+	if e.Is(Unsettled) {
+		return min(e.Born.Add(every), e.Due())
+	}
+	return e.Born.Add(every)
+}
 
 // UsedPastDue reports whether e may be served after its refresh is due.
 func (e *Entry) UsedPastDue() bool { return e.Stale+e.Backup+e.Lead > 0 || e.Is(Pinned) }

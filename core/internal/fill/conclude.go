@@ -12,6 +12,7 @@ import (
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/judge"
+	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/reply"
 	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/why"
@@ -24,13 +25,13 @@ const slowRender = 50 * time.Millisecond
 func (c *Call) conclude(r capture.Response) Answer {
 	if c.request.confirmedBy(r) {
 		r = judge.Renewed(c.request.revalidates, r)
-		r.Tags = capture.AddTags(r.Tags, c.order.Lookup.Tags())
+		r.Tags = notes.AddTags(r.Tags, c.order.Lookup.Tags())
 		c.assess(r)
 	} else if !c.recorder.Started() {
 		c.assess(r)
 	}
 	r.Broken = r.Broken || c.progress.overdue.Load()
-	c.verdict = judge.End(c.verdict, r, time.Now())
+	c.verdict = judge.End(c.verdict, r)
 	if r.Failed && !c.client.headerSent { // it may have said so after it had started
 		c.useBackup = c.wantsBackup(r)
 	}
@@ -61,7 +62,7 @@ func (c *Call) sendBody(r capture.Response) {
 
 func (c *Call) draft(r capture.Response) store.Draft {
 	d := store.Draft{
-		Entry: judge.Entry(c.verdict, r, c.client.headerSent), Life: c.verdict.Life, Vary: c.verdict.Vary,
+		Entry: judge.Entry(c.verdict, r, c.client.headerSent), Life: c.verdict.Life, Limit: r.Limit, Vary: c.verdict.Vary,
 		Header: c.request.selecting, Reader: c.order.Lookup.Reader, Start: c.start,
 	}
 	if given := c.request; given.URL.Path != given.url.Path { // inner middleware has rewritten it

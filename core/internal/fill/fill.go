@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/seawall/seawall/core/internal/admit"
+	"github.com/seawall/seawall/core/internal/buffers"
 	"github.com/seawall/seawall/core/internal/capture"
 	"github.com/seawall/seawall/core/internal/coalesce"
 	"github.com/seawall/seawall/core/internal/entry"
@@ -31,7 +32,7 @@ type Route struct {
 	Store   *store.Store
 	Rules   *judge.Rules
 	Figures *observe.Route
-	Budget  *capture.Budget
+	Budget  *buffers.Budget
 	Timeout time.Duration // how long others wait for a call
 
 	history history

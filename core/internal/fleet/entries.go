@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -32,7 +33,7 @@ func (s *entries) Get(a *Allowance, k Key, names []entry.Name) (*entry.Entry, Ve
 		return nil, ""
 	}
 	tokens, value := values[:len(names)], values[len(names)]
-	version := Version(value[:min(len(value), headerSize)])
+	version := Version(strings.Clone(value[:min(len(value), headerSize)])) // or it would keep the whole value alive
 	env, ok := decodeEnvelope(key, []byte(value))
 	if !ok {
 		return nil, version

@@ -28,6 +28,7 @@ type Config struct {
 	Version   string        // of this instance's build
 	Budget    int64         // bytes; zero: by Redis's maxmemory; negative: no limit
 	Remember  time.Duration // how long this instance can repeat its invalidations
+	Lookback  time.Duration // how long before its start an invalidation still matters to it
 	Clock     clock.Clock
 	Logger    *slog.Logger
 }

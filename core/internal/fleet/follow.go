@@ -236,8 +236,8 @@ func (f *follower) advance(p page) {
 		}
 		f.recent, f.unstamped = nil, nil
 	}
-	// What was sent before this instance began says nothing of what it holds.
-	predates := func(r Record) bool { return r.Kind != Gap && r.At < clock.Time(-2*backgroundTimeout) }
+	// What was sent well before this instance began says nothing of what it holds.
+	predates := func(r Record) bool { return r.Kind != Gap && r.At < clock.Time(-2*backgroundTimeout-f.conn.Lookback) }
 	if p.seq > position && (old.epoch != 0 || len(p.records) == 0 || !predates(p.decodeRecord(p.records[0]))) {
 		f.apply(Record{Kind: Gap})
 	}

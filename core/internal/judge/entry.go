@@ -10,6 +10,7 @@ import (
 	"github.com/seawall/seawall/core/internal/capture"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/header"
+	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/rfc"
 )
 
@@ -19,16 +20,13 @@ import (
 func Entry(v Verdict, r capture.Response, headerSent bool) *entry.Entry {
 	connection := r.Fields.Values("Connection")
 	e := &entry.Entry{
-		Status: r.Status, Age: v.Life.Age, Body: r.Body, Names: capture.AddTags(r.Tags, v.Groups),
+		Status: r.Status, Age: v.Life.Age, Body: r.Body, Names: notes.AddTags(r.Tags, v.Groups),
 		Fields: r.Fields.Without(func(name string) bool {
 			return name == "Age" || rfc.HopByHop(name, connection) || header.PerRequest(name)
 		}),
 	}
 	if v.Life.Public {
 		e.Flags |= entry.Public
-	}
-	if v.NeverStale {
-		e.Flags |= entry.NeverStale
 	}
 	if !r.Written {
 		e.Flags, e.Body = e.Flags|entry.Unwritten, r.Unwritten.ReplayData

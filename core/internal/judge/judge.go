@@ -15,6 +15,7 @@ import (
 	"github.com/seawall/seawall/core/internal/capture"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/key"
+	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/rfc"
 	"github.com/seawall/seawall/core/internal/why"
 )
@@ -53,8 +54,6 @@ type Verdict struct {
 	Vary   []string     // sorted: the headers that chose the response, and are not in the key
 	Named  []string     // those of Vary that this response named itself
 	Groups []entry.Name // the tags in its header
-	// NeverStale says that, served stale, it would outlive something that it includes.
-	NeverStale bool
 }
 
 // Start judges a response by its status and header.
@@ -97,11 +96,7 @@ func (q *Request) Start(r capture.Response, now time.Time) Verdict {
 }
 
 // End adds to v what shows only once the handler has returned.
-func End(v Verdict, r capture.Response, now time.Time) Verdict {
-	if !r.Expires.IsZero() {
-		v.Life.Fresh = min(v.Life.Fresh, max(r.Expires.Sub(now), 0))
-		v.NeverStale = v.Life.Stale > r.StaleUntil.Sub(now)-v.Life.Fresh
-	}
+func End(v Verdict, r capture.Response) Verdict {
 	declared := r.Fields.Get("Content-Length")
 	short := declared != "" && declared != strconv.Itoa(len(r.Body)) && r.Status != http.StatusNoContent
 	switch {
@@ -114,7 +109,7 @@ func End(v Verdict, r capture.Response, now time.Time) Verdict {
 		v.Reason = why.Unrepeatable
 	case r.Trailers:
 		v.Reason = why.Trailers
-	case len(capture.AddTags(r.Tags, v.Groups)) > capture.MaxTags || len(r.Unwritten.ReplayData) > maxHeaderSize:
+	case len(notes.AddTags(r.Tags, v.Groups)) > notes.MaxTags || len(r.Unwritten.ReplayData) > maxHeaderSize:
 		v.Reason = why.Size
 	}
 	return v

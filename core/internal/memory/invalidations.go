@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -26,9 +27,32 @@ type invalidations struct {
 
 	mu            sync.Mutex
 	cells         map[entry.Name]*cell
-	recent, older map[entry.Name]Tick
-	olderEnd      Tick // the last tick in older
-	floor         Tick // what happened up to here is forgotten, or touched everything
+	recent, older map[entry.Name]record
+	named         record // covers every name's
+	olderEnd      record // covers those in older
+	floor         record // covers what is forgotten, or touched everything
+}
+
+// A record is the last invalidations of a name.
+type record struct {
+	tick Tick // zero if there has been none
+	Times
+}
+
+// Times are when something was last invalidated: in any way, and not just softly.
+type Times struct{ Any, Hard clock.Time }
+
+const never = clock.Time(math.MinInt64)
+
+// and returns a record that covers both.
+func (r record) and(other record) record {
+	switch {
+	case other.tick == 0:
+		return r
+	case r.tick == 0:
+		return other
+	}
+	return record{max(r.tick, other.tick), Times{max(r.Any, other.Any), max(r.Hard, other.Hard)}}
 }
 
 // A cell lives as long as an entry has its name.
@@ -48,9 +72,12 @@ func (m *invalidations) Invalidate(name entry.Name, soft bool, at clock.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	tick := m.Tick() + 1
-	c := m.cells[name]
+	c, last := m.cells[name], record{tick, Times{Any: at, Hard: at}}
+	if soft {
+		last.Hard = never
+	}
 	if name == entry.All {
-		c, m.floor = &m.all, tick
+		c, m.floor = &m.all, m.floor.and(last)
 	}
 	switch {
 	case c == nil:
@@ -61,10 +88,10 @@ func (m *invalidations) Invalidate(name entry.Name, soft bool, at clock.Time) {
 		c.hard.Store(uint64(tick))
 	}
 	if len(m.recent) >= maxRecent {
-		m.floor = max(m.floor, m.olderEnd)
-		m.older, m.olderEnd, m.recent = m.recent, tick-1, map[entry.Name]Tick{}
+		m.floor = m.floor.and(m.olderEnd)
+		m.older, m.olderEnd, m.recent = m.recent, m.named, map[entry.Name]record{}
 	}
-	m.recent[name] = tick
+	m.recent[name], m.named = m.recent[name].and(last), m.named.and(last)
 	m.tick.Store(uint64(tick)) // last: whoever sees the tick sees its stamps
 }
 
@@ -72,7 +99,7 @@ func (m *invalidations) Invalidate(name entry.Name, soft bool, at clock.Time) {
 func (m *invalidations) Fence() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.floor = Tick(m.tick.Add(1))
+	m.floor = m.floor.and(record{Tick(m.tick.Add(1)), Times{never, never}})
 }
 
 // Invalidated reports whether any of the names may have been invalidated after since.
@@ -82,16 +109,25 @@ func (m *invalidations) Invalidated(names []entry.Name, since Tick) bool {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.invalidated(names, since)
+	return m.last(names).tick > since
 }
 
-func (m *invalidations) invalidated(names []entry.Name, since Tick) bool {
-	for _, name := range names {
-		if m.recent[name] > since || m.older[name] > since {
-			return true
-		}
+// LastInvalidated returns when any of the names last was, or may have been.
+func (m *invalidations) LastInvalidated(names []entry.Name) Times {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if last := m.last(names); last.tick > 0 {
+		return last.Times
 	}
-	return m.floor > since
+	return Times{never, never}
+}
+
+func (m *invalidations) last(names []entry.Name) record {
+	last := m.floor
+	for _, name := range names {
+		last = last.and(m.recent[name]).and(m.older[name])
+	}
+	return last
 }
 
 // current returns an item's entry as invalidations have left it, or nil.
@@ -126,7 +162,7 @@ func (m *invalidations) acquire(names []entry.Name, since Tick) ([]*cell, Tick, 
 	cells := make([]*cell, len(names))
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.invalidated(names, since) {
+	if m.last(names).tick > since {
 		return nil, 0, false
 	}
 	for i, name := range names {

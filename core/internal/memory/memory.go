@@ -63,7 +63,7 @@ func New(size int64, c clock.Clock) *Memory {
 		seen:          recent.New(min(size/256, 1<<22) + 4096),
 		variants:      variants{byResource: map[uint64][]*item{}},
 		past:          past{counter: topk.New(hotURLs)},
-		invalidations: invalidations{cells: map[entry.Name]*cell{}, recent: map[entry.Name]Tick{}},
+		invalidations: invalidations{cells: map[entry.Name]*cell{}, recent: map[entry.Name]record{}},
 	}
 	pages := size - size/10 - size/20
 	m.pagesRoom.Store(pages)

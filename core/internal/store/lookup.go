@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/seawall/seawall/core/internal/buffers"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/key"
@@ -24,6 +25,7 @@ type Query struct {
 	Reader     entry.Reader
 	Directives rfc.Directives   // the request's Cache-Control, if that is honoured
 	Allowance  *fleet.Allowance // the request's time with Redis
+	Budget     *buffers.Budget  // that a body from Redis must fit; may be nil
 }
 
 // A Purpose is why an entry is wanted. Only a client takes a stale one.
@@ -71,12 +73,12 @@ type Lookup struct {
 	othersCopy Copy          // the newest that it could use if that weren't another client's
 
 	store   *Store
-	arrived memory.Tick
+	arrived Start
 }
 
 // Lookup begins a search, with a look in memory.
 func (s *Store) Lookup(q Query) *Lookup {
-	l := &Lookup{Query: q, Found: Found{Key: q.Primary}, store: s, arrived: s.Memory.Tick()}
+	l := &Lookup{Query: q, Found: Found{Key: q.Primary}, store: s, arrived: s.Start()}
 	l.CheckMemory()
 	return l
 }
@@ -135,7 +137,7 @@ func (l *Lookup) CheckRedis() {
 		e, version = s.Fleet.Get(l.Allowance, l.FleetKey(), l.Names)
 	}
 	l.Version = version
-	if e != nil && !e.IsIndex() && newer(e, l.Copy.Entry) && newer(e, l.othersCopy.Entry) {
+	if e != nil && !e.IsIndex() && newer(e, l.Copy.Entry) && newer(e, l.othersCopy.Entry) && l.Budget.Admits(e.Body) {
 		l.offer(Copy{l.adopt(e, since), FromRedis, since})
 	}
 }
@@ -160,12 +162,17 @@ func (l *Lookup) adopt(e *entry.Entry, since memory.Tick) *entry.Entry {
 func (l *Lookup) Accept(other Found) bool {
 	l.selectVariant(other.Index)
 	c := other.Copy
-	// The other may have read the origin before an invalidation that this request came after.
-	if c.Entry == nil || other.Key != l.Key || l.arrived > c.Since && l.store.Memory.Invalidated(c.Names, c.Since) {
+	if c.Entry == nil || other.Key != l.Key || l.outdates(c) {
 		return false
 	}
 	l.offer(c)
 	return l.Copy.Entry == c.Entry
+}
+
+// outdates reports whether the request came after an invalidation that c may not reflect.
+func (l *Lookup) outdates(c Copy) bool {
+	return l.arrived.tick > c.Since && l.store.Memory.Invalidated(c.Names, c.Since) ||
+		c.Source == FromFlight && c.Is(entry.Unsettled) && l.arrived.Time >= c.Expires
 }
 
 // selectVariant moves the search to the variant that an index gives this request.
@@ -216,7 +223,7 @@ func (l *Lookup) Fresh() bool {
 		return l.acceptable() && l.store.fresh(e, []byte(l.Key), now)
 	case l.Purpose == ForPin:
 		// A little early, since instances see one entry's birth at slightly different times.
-		return e.Is(entry.Pinned) && !e.Is(entry.Expired) && now < e.Born.Add(l.PinEvery-l.PinEvery/20)
+		return e.Is(entry.Pinned) && !e.Is(entry.Expired) && now < e.PinDue(l.PinEvery-l.PinEvery/20)
 	}
 	return now < e.Due()
 }
@@ -226,18 +233,19 @@ func (l *Lookup) Servable() bool {
 	if l.Purpose != ForClient || l.Copy.Entry == nil {
 		return l.Fresh()
 	}
-	return l.acceptable() && l.expiredWithin(l.Copy.Stale)
+	mustWait := l.Copy.Is(entry.Unsettled) && l.Copy.Is(entry.NeverStale)
+	return l.acceptable() && (l.expiredWithin(l.Copy.Stale) || l.pinned() && !mustWait)
 }
 
 // HasBackup reports whether the copy may stand in for an origin that fails or can't be asked.
 func (l *Lookup) HasBackup() bool {
-	return l.Purpose == ForClient && l.Copy.Entry != nil && l.expiredWithin(max(l.Copy.Stale, l.Copy.Backup))
+	return l.Purpose == ForClient && l.Copy.Entry != nil && (l.expiredWithin(max(l.Copy.Stale, l.Copy.Backup)) || l.pinned())
 }
 
 // Revalidatable returns the copy, if a 304 from the handler may renew it. One
 // that was invalidated must not come back through an ETag that missed the change.
 func (l *Lookup) Revalidatable() *entry.Entry {
-	if e := l.Copy.Entry; e != nil && e.HasValidator() && !e.Is(entry.Expired) && !l.store.Memory.Invalidated(e.Names, l.Copy.Since) {
+	if e := l.Copy.Entry; e != nil && e.HasValidator() && !e.Is(entry.Expired|entry.Unsettled) && !l.store.Memory.Invalidated(e.Names, l.Copy.Since) {
 		return e
 	}
 	return nil
@@ -249,5 +257,7 @@ func (l *Lookup) acceptable() bool {
 }
 
 func (l *Lookup) expiredWithin(span time.Duration) bool {
-	return l.store.Clock.Now() < l.Copy.Expires.Add(span) || l.store.Pinned(l.Copy.Entry, []byte(l.Key))
+	return l.store.Clock.Now() < l.Copy.Expires.Add(span)
 }
+
+func (l *Lookup) pinned() bool { return l.store.Pinned(l.Copy.Entry, []byte(l.Key)) }

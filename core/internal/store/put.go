@@ -13,6 +13,7 @@ import (
 	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/memory"
+	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/rfc"
 	"github.com/seawall/seawall/core/internal/why"
 )
@@ -31,6 +32,7 @@ func (s *Store) Start() Start { return Start{s.Clock.Now(), s.Memory.Tick()} }
 type Draft struct {
 	Entry  *entry.Entry // without its times, and with only its tags as names
 	Life   rfc.Lifetime
+	Limit  notes.Limit // set by the entries that it includes
 	Vary   []string
 	Named  []string     // those of Vary that the response named itself
 	Header http.Header  // of the request that made it
@@ -101,14 +103,35 @@ func (s *Store) complete(l *Lookup, d Draft, k key.Key) *entry.Entry {
 		e.Flags |= entry.Untrusted
 	}
 	e.Expires = now.Add(d.Life.Fresh - time.Duration(l.Rules.Jitter*l.jitterFraction()*float64(max(d.Life.Fresh, 0))))
+	s.settle(&e, d.Start)
+	if limit := d.Limit; !limit.Expires.IsZero() {
+		if e.Expires = min(e.Expires, s.Clock.At(limit.Expires)); e.Expires.Add(d.Life.Stale) > s.Clock.At(limit.StaleUntil) {
+			e.Flags |= entry.NeverStale
+		}
+	}
 	l.Rules.apply(&e, d.Life)
 	if (e.Owned() || k.Scoped()) && e.UsedPastDue() {
 		e.Names = append(e.Names, ownName(k))
 	}
-	if (l.Purpose == ForPin || (*s.pinned.Load())[k]) && e.Expires > e.Born && !e.Owned() {
+	if (l.Purpose == ForPin || (*s.pinned.Load())[k]) && d.Life.Fresh > 0 && !e.Owned() {
 		e.Flags |= entry.Pinned
 	}
 	return &e
+}
+
+// settle shortens the life of an entry whose fill began so soon after its
+// invalidation that the origin may have given it the old data. It ends at a
+// random time, so that what was invalidated together isn't fetched again together.
+func (s *Store) settle(e *entry.Entry, start Start) {
+	last, since := s.Memory.LastInvalidated(e.Names), start.Time.Add(-s.Settle)
+	if s.Settle == 0 || last.Any <= since {
+		return
+	}
+	e.Flags |= entry.Unsettled
+	e.Expires = min(e.Expires, last.Any.Add(s.Settle+rand.N(s.Settle)))
+	if last.Hard > since { // whoever only expired it has accepted a stale copy
+		e.Flags |= entry.NeverStale
+	}
 }
 
 // jitterFraction returns how much of the jitter an entry gets. A warm-up's

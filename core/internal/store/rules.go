@@ -42,7 +42,7 @@ func (r *Rules) apply(e *entry.Entry, life rfc.Lifetime) {
 	e.Expires = min(e.Expires, e.Born.Add(life.Fresh))
 	e.Rules, e.Lead, e.Stale, e.Backup = r.id, 0, life.Stale, life.Backup
 	if e.Is(entry.NeverStale) {
-		e.Stale = 0
+		e.Stale, e.Backup = 0, max(life.Stale, life.Backup)
 	}
 	if fresh := e.Expires.Sub(e.Born); r.EarlyRefresh && fresh > 0 && !rfc.NotFound(e.Status) {
 		e.Lead = min(max(fresh/10, 2*e.Cost+100*time.Millisecond), fresh/4*3)

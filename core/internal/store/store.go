@@ -20,6 +20,7 @@ import (
 type Config struct {
 	MaxMemory int64         // negative: memory keeps nothing
 	LocalTTL  time.Duration // with Redis, the longest that memory keeps a copy
+	Settle    time.Duration // as in core.Options, or zero
 	Shared    bool          // there is a Redis
 	Clock     clock.Clock
 	Fleet     fleet.Fleet
@@ -73,9 +74,9 @@ func (s *Store) find(k []byte, known *entry.Entry, h http.Header, now clock.Time
 	return e, k, index
 }
 
-// fresh reports whether e needs no refresh. A pinned entry needs none until it is invalidated.
+// fresh reports whether e needs no refresh. A pinned entry needs none, unless an invalidation has touched it.
 func (s *Store) fresh(e *entry.Entry, k []byte, now clock.Time) bool {
-	return now < e.Due() || !e.Is(entry.Expired) && s.Pinned(e, k)
+	return now < e.Due() || !e.Is(entry.Expired|entry.Unsettled) && s.Pinned(e, k)
 }
 
 // keep puts an entry in memory, unless it has been invalidated since the tick.

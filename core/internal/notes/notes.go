@@ -1,0 +1,107 @@
+// Package notes collects, through a context, what a response or a value depends
+// on while it is being built: its tags, the entries that it includes, and whether
+// it has failed.
+package notes
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/seawall/seawall/core/internal/clock"
+	"github.com/seawall/seawall/core/internal/entry"
+)
+
+// MaxTags is the most tags on a stored entry. Notes have at most one more.
+const MaxTags = 256
+
+// ContextKey is where a framework's own context keeps the request's.
+const ContextKey = "github.com/seawall/seawall"
+
+// Notes are what a handler or a loader has said through its context.
+type Notes struct {
+	Tags   []entry.Name
+	Failed bool
+	Limit
+}
+
+// A Limit is how long what includes other entries may be used. It is zero if it includes none.
+type Limit struct {
+	Expires    time.Time // when the first of them stops being fresh
+	StaleUntil time.Time // when one of them may no longer be served
+}
+
+// A Book takes notes from any goroutine. A nil Book drops them.
+type Book struct {
+	mu    sync.Mutex
+	notes Notes
+}
+
+type bookKey struct{}
+
+// With returns a copy of ctx whose notes go to b.
+func With(ctx context.Context, b *Book) context.Context { return context.WithValue(ctx, bookKey{}, b) }
+
+// From returns the Book of a context, which may be a framework's own, or nil.
+func From(ctx context.Context) *Book {
+	b, ok := ctx.Value(bookKey{}).(*Book)
+	if ok {
+		return b
+	}
+	if request, ok := ctx.Value(ContextKey).(context.Context); ok {
+		b, _ = request.Value(bookKey{}).(*Book)
+	}
+	return b
+}
+
+// Add takes more notes.
+func (b *Book) Add(more Notes) {
+	if b == nil {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n := &b.notes
+	n.Tags, n.Failed = AddTags(n.Tags, more.Tags), n.Failed || more.Failed
+	n.Expires, n.StaleUntil = earlier(n.Expires, more.Expires), earlier(n.StaleUntil, more.StaleUntil)
+}
+
+// Include notes that the work is built from e, whose times are on c, and so ends with it.
+func (b *Book) Include(e *entry.Entry, c clock.Clock) {
+	if b == nil {
+		return
+	}
+	n := Notes{Tags: e.Names}
+	if !e.Is(entry.Pinned) || e.Is(entry.Unsettled) {
+		n.Limit = Limit{c.Wall(e.Expires), c.Wall(e.Expires.Add(e.Stale))}
+	}
+	b.Add(n)
+}
+
+// Read returns the notes so far.
+func (b *Book) Read() Notes {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	notes := b.notes
+	notes.Tags = slices.Clip(notes.Tags)
+	return notes
+}
+
+// earlier takes the zero time for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// AddTags returns tags with those of more that are new, up to one past MaxTags.
+func AddTags(tags, more []entry.Name) []entry.Name {
+	for _, tag := range more {
+		if len(tags) <= MaxTags && !slices.Contains(tags, tag) {
+			tags = append(tags, tag)
+		}
+	}
+	return tags
+}
