@@ -11,7 +11,6 @@ import (
 	"github.com/seawall/seawall/core/internal/fill"
 	"github.com/seawall/seawall/core/internal/observe"
 	"github.com/seawall/seawall/core/internal/reply"
-	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/why"
 )
 
@@ -48,15 +47,12 @@ func (c client) done(e observe.Request, status int) {
 // replay answers with the request's copy.
 func (c client) replay() Result {
 	c.notePublic(c.lookup.Found)
-	switch found := c.lookup.Copy; {
-	case found.Source == store.FromFlight:
-		return c.answer(observe.Joined, reply.Collapsed)
-	case c.cache.clock.Now() >= found.Expires && !c.lookup.Fresh():
-		return c.answer(observe.Stale, reply.Stale)
-	case found.Source == store.FromRedis:
-		return c.answer(observe.Redis, reply.FromRedis)
-	}
-	return c.answer(observe.Memory, reply.FromMemory)
+	outcome := observe.Found(c.lookup)
+	return c.answer(outcome, replayed[outcome])
+}
+
+var replayed = [...]reply.Status{
+	observe.Memory: reply.FromMemory, observe.Redis: reply.FromRedis, observe.Joined: reply.Collapsed, observe.Stale: reply.Stale,
 }
 
 func (c client) answer(outcome observe.Outcome, status reply.Status) Result {

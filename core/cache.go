@@ -12,6 +12,7 @@ import (
 	"github.com/seawall/seawall/core/internal/hint"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/link"
+	"github.com/seawall/seawall/core/internal/load"
 	"github.com/seawall/seawall/core/internal/observe"
 	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/tasks"
@@ -34,6 +35,7 @@ type Cache struct {
 	buffers *buffers.Budget
 	pool    *background.Pool
 	pins    *background.Pins
+	groups  *load.Groups
 
 	figures observe.Registry
 	urls    key.URLNames
@@ -68,9 +70,13 @@ func New(o Options) (*Cache, error) {
 	c.buffers = buffers.New(max(o.MaxMemory/2, 2*o.MaxBody, 16<<20))
 	c.pool = background.NewPool(background.Config{
 		Workers: o.Origin.RefreshWorkers, FillTimeout: o.Origin.FillTimeout,
-		Tasks: c.tasks, Clock: c.clock, Logger: o.Logger,
+		Tasks: c.tasks, Hints: c.hints, Clock: c.clock, Logger: o.Logger,
 	})
 	c.pins = background.NewPins(c.pool, c.store)
+	c.groups = &load.Groups{
+		Store: c.store, Flights: c.flights, Origin: c.origin, Pool: c.pool, Figures: &c.figures,
+		Version: o.Version, MaxSize: o.MaxBody,
+	}
 	c.fleet.Join(fleet.Instance{Apply: c.follow, SetShare: c.origin.Switch.Follow, Tally: c.tally})
 	return c, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/link"
+	"github.com/seawall/seawall/core/internal/load"
 )
 
 // hub implements link.Hub.
@@ -15,6 +16,12 @@ type hub struct{ c *Cache }
 
 func (h hub) Logger() *slog.Logger               { return h.c.options.Logger }
 func (h hub) Go(work func(context.Context)) bool { return h.c.tasks.Go(work) }
+
+func (h hub) Groups() *load.Groups { return h.c.groups }
+
+func (h hub) Invalidate(ctx context.Context, names ...entry.Name) error {
+	return h.c.invalidate(ctx, fleet.Invalidate, names...)
+}
 
 func (h hub) Subscribe(topic uint64, s link.Subscriber) bool { return h.c.topics.Add(topic, s) }
 

@@ -42,7 +42,7 @@ func (c *Cache) Mount(p Policy) *Mount {
 	if err := p.validate(); err != nil {
 		panic("seawall: " + err.Error())
 	}
-	m := &Mount{cache: c, policy: p, keys: p.keyRules(), ages: p.ageRules()}
+	m := &Mount{cache: c, policy: p, keys: p.keyRules(), ages: p.ages().Rules()}
 	m.judge = judge.Rules{Keys: &m.keys, Limits: m.ages.Limits, MaxBody: c.options.MaxBody}
 	c.urls.Ignore(m.keys.IgnoreQuery)
 	return m

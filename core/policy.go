@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,7 +9,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/rfc"
 	"github.com/seawall/seawall/core/internal/store"
@@ -118,12 +116,11 @@ func (p *Policy) validate() error {
 	switch {
 	case !utf8.ValidString(p.Name) || len(p.Name) > 256:
 		return errors.New("Policy.Name must be UTF-8, of at most 256 bytes")
-	case !(p.Jitter < 1):
-		return fmt.Errorf("Policy.Jitter is %v; it is a share of the lifetime, and must be under 1", p.Jitter)
 	case p.Refresh != Mutex && p.Refresh != Logical:
 		return fmt.Errorf("Policy.Refresh is %d; want Mutex or Logical", p.Refresh)
-	case p.MaxStale > 0 && p.Refresh != Logical:
-		return errors.New("Policy.MaxStale needs Refresh: Logical; under Mutex, StaleIfError keeps a backup")
+	}
+	if err := p.ages().Validate(); err != nil {
+		return fmt.Errorf("Policy.%w", err)
 	}
 	for _, name := range p.IgnoreHeaders {
 		if !rfc.IsToken(name) || !validPattern(name) {
@@ -155,12 +152,9 @@ func (p *Policy) keyRules() key.Rules {
 	return rules
 }
 
-func (p *Policy) ageRules() store.Rules {
-	return store.NewRules(rfc.Limits{
-		TTL:          min(p.TTL, clock.Forever),
-		NotFoundTTL:  min(p.NotFoundTTL, clock.Forever),
-		Logical:      p.Refresh == Logical,
-		MaxStale:     min(p.MaxStale, clock.Forever),
-		StaleIfError: min(p.StaleIfError, clock.Forever),
-	}, max(cmp.Or(p.Jitter, 0.2), 0), p.EarlyRefresh)
+func (p *Policy) ages() store.Ages {
+	return store.Ages{
+		TTL: p.TTL, NotFoundTTL: p.NotFoundTTL, MaxStale: p.MaxStale, StaleIfError: p.StaleIfError,
+		Jitter: p.Jitter, Logical: p.Refresh == Logical, EarlyRefresh: p.EarlyRefresh,
+	}
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/seawall/seawall/core/internal/hint"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/rfc"
-	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/why"
 )
 
@@ -20,7 +19,7 @@ type refresher struct{ r *request }
 
 // start queues a background request, if the copy is due for one.
 func (f refresher) start() {
-	if look := f.r.lookup; !look.Fresh() && look.Copy.Source != store.FromFlight && !f.needless() && f.possible() {
+	if f.r.lookup.Due() && !f.needless() && f.possible() {
 		f.enqueue()
 	}
 }
@@ -35,15 +34,12 @@ func (f refresher) enqueue() {
 }
 
 // needless reports whether a refresh is under way, or has just failed.
-func (f refresher) needless() bool {
-	cache, k := f.r.cache, f.r.lookup.Key
-	return cache.pool.Has(k) || cache.hints.Has(k, hint.RefreshFailed) || cache.hints.Has(k, hint.RefreshElsewhere)
-}
+func (f refresher) needless() bool { return f.r.cache.pool.Refreshing(f.r.lookup.Key) }
 
 // possible reports whether a background request can refresh the copy. None has credentials.
 func (f refresher) possible() bool {
 	r := f.r
-	return r.root != nil && r.Scope == "" && r.cache.options.Origin.RefreshWorkers > 0 && !r.cache.hints.Has(r.lookup.Key, hint.RefreshInline) &&
+	return r.root != nil && r.Scope == "" && r.cache.pool.Workers > 0 && !r.cache.hints.Has(r.lookup.Key, hint.RefreshInline) &&
 		(!r.lookup.Copy.Owned() || !r.mount.keys.HasCredential(r.Request))
 }
 

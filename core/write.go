@@ -42,7 +42,7 @@ func (r *request) write() Result {
 		return client{r}.turnedAway(refusal)
 	}
 	order, sentEarly := r.order(coalesce.Bypass, ticket, func(fill.Outcome) {}), false
-	order.Reason = why.Method
+	order.Reason, order.Admitted = why.Method, order.Admitted || class == admit.Write
 	order.BeforeSend = func(response capture.Response, running bool) {
 		if response.Status < http.StatusBadRequest {
 			names, sentEarly = changed(&r.cache.urls, r.Request, target, response.Fields), running

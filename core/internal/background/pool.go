@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/seawall/seawall/core/internal/clock"
+	"github.com/seawall/seawall/core/internal/hint"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/queue"
 	"github.com/seawall/seawall/core/internal/tasks"
@@ -27,6 +28,7 @@ const (
 	MaxRunning = 1024
 
 	maxQueuedBytes = 32 << 20
+	jobOverhead    = 600 // about the bytes of a job, besides three copies of what is in its key
 
 	// arrivalWait is how long an anonymous request has to reach its mount.
 	arrivalWait = 250 * time.Millisecond
@@ -37,6 +39,7 @@ type Config struct {
 	Workers     int // how many queued jobs run at once
 	FillTimeout time.Duration
 	Tasks       *tasks.Group
+	Hints       *hint.Table
 	Clock       clock.Clock
 	Logger      *slog.Logger
 }
@@ -72,12 +75,32 @@ func NewPool(cfg Config) *Pool {
 // Enqueue has a worker run j and give its result to done, unless a job for k is
 // queued or running. The earliest deadline goes first, and a full queue drops the latest.
 func (p *Pool) Enqueue(k key.Key, j *Job, deadline clock.Time, done func(Result)) {
-	const overhead = 600 // about the bytes of a job, besides three copies of what is in its key
-	p.queue.Push(k, func(ctx context.Context) { done(p.Do(ctx, j)) }, deadline, overhead+len(j.Target.URI)+3*len(k))
+	p.queue.Push(k, func(ctx context.Context) { done(p.Do(ctx, j)) }, deadline, jobOverhead+len(j.Target.URI)+3*len(k))
 }
 
-// Has reports whether a job for k is queued or running.
-func (p *Pool) Has(k key.Key) bool { return p.queue.Has(k) }
+// EnqueueFunc is Enqueue for work that is no request, and holds about size bytes.
+// A worker gives up on it once its context has ended.
+func (p *Pool) EnqueueFunc(k key.Key, deadline clock.Time, size int, work func(context.Context)) {
+	p.queue.Push(k, func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, p.jobTimeout())
+		defer cancel()
+		if p.running.Acquire(ctx, 1) == nil && p.Tasks.Go(func(context.Context) {
+			defer p.running.Release(1)
+			defer cancel()
+			work(ctx)
+		}) {
+			<-ctx.Done()
+		}
+	}, deadline, jobOverhead+size)
+}
+
+// jobTimeout leaves a job time to wait for another instance's fill, and then for its own.
+func (p *Pool) jobTimeout() time.Duration { return 2*p.FillTimeout + 5*time.Second }
+
+// Refreshing reports whether a refresh of k is under way, here or elsewhere, or has just failed.
+func (p *Pool) Refreshing(k key.Key) bool {
+	return p.queue.Has(k) || p.Hints.Has(k, hint.RefreshFailed) || p.Hints.Has(k, hint.RefreshElsewhere)
+}
 
 // Load returns how many queued jobs wait and run, and how many were dropped so far.
 func (p *Pool) Load() (waiting, running int, dropped uint64) { return p.queue.Load() }
@@ -132,8 +155,7 @@ func (p *Pool) Ask(caller context.Context, j *Job) Result {
 // begin returns the context for a job's request. It ends with the caller's, and
 // has none of its values: they may say who the caller is.
 func (p *Pool) begin(caller context.Context, j *Job) context.Context {
-	// There is time to wait for another instance's fill, and then for its own.
-	deadline := time.Now().Add(2*p.FillTimeout + 5*time.Second)
+	deadline := time.Now().Add(p.jobTimeout())
 	if sooner, ok := caller.Deadline(); ok && sooner.Before(deadline) {
 		deadline = sooner
 	}

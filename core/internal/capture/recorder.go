@@ -82,6 +82,9 @@ func (r *Recorder) SoFar() Response {
 	return response
 }
 
+// Book returns what takes the handler's notes.
+func (r *Recorder) Book() *notes.Book { return &r.book }
+
 // Started reports whether the handler has fixed its status and header.
 func (r *Recorder) Started() bool { return r.status != 0 }
 

@@ -32,6 +32,7 @@ func (o Outcome) Unshareable() bool { return o == Doubtful || o == Unshared || o
 type Result struct {
 	Outcome     Outcome
 	store.Found             // what the leader had or made
+	Err         error       // of Failed, if the leader can say
 	Write       fleet.Write // takes a new entry to Redis
 	// AwaitRoom has Release wait if the queue of writes is full. No client can spare that time.
 	AwaitRoom bool
@@ -52,7 +53,7 @@ func (g *Group) NoClaim() *Claim { return &Claim{fleet: g.Fleet} }
 // the lease. Any goroutine may call it. A later call only sends its write.
 func (c *Claim) Release(ctx context.Context, r Result) {
 	if c.flight != nil {
-		c.flight.Finish(Result{Outcome: r.Outcome, Found: r.Found})
+		c.flight.Finish(Result{Outcome: r.Outcome, Found: r.Found, Err: r.Err})
 	}
 	w := r.Write
 	w.Lease, w.Unshareable = c.lease.Swap(nil), r.Outcome.Unshareable()

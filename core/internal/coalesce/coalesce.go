@@ -36,6 +36,8 @@ type Request struct {
 	// Expect, if set, is asked after each flight. It returns Leader while the
 	// request can still hope to share a response, and otherwise its role.
 	Expect func() Role
+	// OnFailure, if set, gets the error of each flight that it has waited for in vain.
+	OnFailure func(error)
 	// NoWait has it give way to a leader that is already at work.
 	NoWait bool
 }
@@ -97,7 +99,9 @@ func (g *Group) Await(ctx context.Context, r Request) (Role, *Claim) {
 			case <-ctx.Done():
 				return Refused, g.NoClaim()
 			}
-			result = f.Result
+			if result = f.Result; result.Err != nil && r.OnFailure != nil {
+				r.OnFailure(result.Err)
+			}
 			if r.Accept(result.Found) && result.Outcome == Filled && r.Purpose == store.ForClient {
 				return Served, g.NoClaim() // however short its life, it was made while the request waited
 			}

@@ -7,14 +7,16 @@ import (
 	"encoding/binary"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/clock"
 )
 
-// An Entry is a stored response. If the responses to one request differ by
-// headers that are not in its key, the key holds a variant index instead: an
-// Entry that only names those headers. An Entry is never changed once it is shared.
+// An Entry is a stored response, or a cached value as the body of one. If the
+// responses to one request differ by headers that are not in its key, the key
+// holds a variant index instead: an Entry that only names those headers. An Entry
+// is never changed once it is shared.
 type Entry struct {
 	Born    clock.Time    // when the handler finished it; in a variant index, when one last named all of Vary
 	Expires clock.Time    // when it stops being fresh
@@ -29,6 +31,8 @@ type Entry struct {
 	// matched it. It is zero if the entry is shared.
 	Owner ClientID
 	Vary  []string // in a variant index: the request headers that choose a variant
+	// Decoded is what Body stands for, if that is a cached value which its readers can share.
+	Decoded Decoded
 
 	// These follow from the reader's policy, so they are not encoded: a changed
 	// policy governs what an older one stored.
@@ -37,6 +41,9 @@ type Entry struct {
 	Stale  time.Duration // after Expires, it is served while it refreshes
 	Backup time.Duration // after Expires, it is served if the origin fails
 }
+
+// Decoded is a Go value that says how many bytes of memory it holds.
+type Decoded interface{ Size() int }
 
 // Flags are an entry's yes-or-no properties. Their values are part of the stored format.
 type Flags uint8
@@ -128,6 +135,9 @@ func NameOf(kind, text string) Name {
 	sum := sha256.Sum256([]byte(kind + ":" + text))
 	return max(Name(binary.BigEndian.Uint64(sum[:])), All+1)
 }
+
+// ValueName returns the name of one value of a group.
+func ValueName(group, id string) Name { return NameOf("value "+strconv.Quote(group), id) }
 
 // Tags returns the names of tags.
 func Tags(tags []string) []Name {

@@ -59,6 +59,7 @@ type Order struct {
 	Scoped      bool
 	Partial     bool // the request asks for less than could be stored
 	HideReferer bool
+	Admitted    bool // as in notes.Book
 
 	// BeforeSend, if set, sees the response before its client does. Running
 	// says that the handler has not yet returned.
@@ -131,6 +132,7 @@ func (rt *Route) Run(o Order) Answer {
 	c.client = client{order: &o, start: c.start.Time, checksValidators: c.request.hidValidators}
 	c.recorder = capture.New(o.Writer, rt.Rules.MaxBody, rt.Budget, c.decide)
 	defer c.recorder.Close()
+	c.recorder.Book().Admitted = o.Admitted
 	c.progress.begin(c)
 
 	handlerReturned, concluded := false, false

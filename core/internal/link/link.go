@@ -6,6 +6,9 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+
+	"github.com/seawall/seawall/core/internal/entry"
+	"github.com/seawall/seawall/core/internal/load"
 )
 
 // A Hub is the inside of one cache.
@@ -14,6 +17,11 @@ type Hub interface {
 	// Go runs work until its context ends, which Close causes and then waits
 	// for. After Close it does nothing, and reports false.
 	Go(work func(ctx context.Context)) bool
+
+	// Groups has the cache's groups of values.
+	Groups() *load.Groups
+	// Invalidate is Cache.Invalidate for names.
+	Invalidate(ctx context.Context, names ...entry.Name) error
 
 	// Subscribe has s follow a fleet-wide set. It reports false if topic is taken.
 	Subscribe(topic uint64, s Subscriber) bool

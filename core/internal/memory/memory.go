@@ -98,11 +98,14 @@ func (m *Memory) newPartition(size int64, room *atomic.Int64) *partition {
 
 // weight estimates the heap that an item holds, bookkeeping included.
 func (it *item) weight() uint32 {
-	const perItem, perField, perName, perVariant = 410, 88, 80, 60
+	const perItem, perField, perName, perVariant = 426, 88, 80, 60
 	e := it.entry
 	text := len(it.key) + e.Fields.Size()
 	if it.resource != 0 {
 		text += perVariant
+	}
+	if e.Decoded != nil {
+		text += e.Decoded.Size()
 	}
 	return uint32(perItem + text + text/8 + cap(e.Body) + perField*(len(e.Fields)+len(e.Vary)) + perName*len(it.cells))
 }

@@ -34,6 +34,10 @@ type Limit struct {
 
 // A Book takes notes from any goroutine. A nil Book drops them.
 type Book struct {
+	// Admitted says that the work holds a slot at the origin, or needs none, and
+	// so must not wait for one for the values that it loads.
+	Admitted bool
+
 	mu    sync.Mutex
 	notes Notes
 }
@@ -54,6 +58,9 @@ func From(ctx context.Context) *Book {
 	}
 	return b
 }
+
+// IsAdmitted reports false of a nil Book.
+func (b *Book) IsAdmitted() bool { return b != nil && b.Admitted }
 
 // Add takes more notes.
 func (b *Book) Add(more Notes) {

@@ -9,6 +9,7 @@ import (
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/rfc"
+	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/why"
 )
 
@@ -29,6 +30,19 @@ const (
 	Abandoned // its client left while it waited
 	Bypassed  // counted by its reason
 )
+
+// Found returns the outcome of an answer from a lookup's copy.
+func Found(l *store.Lookup) Outcome {
+	switch {
+	case l.Stale():
+		return Stale
+	case l.Copy.Source == store.FromFlight:
+		return Joined
+	case l.Copy.Source == store.FromRedis:
+		return Redis
+	}
+	return Memory
+}
 
 // Served returns the outcome of an answer from e: a stored "not found" has its own.
 func Served(e *entry.Entry, otherwise Outcome) Outcome {

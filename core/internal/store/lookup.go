@@ -228,6 +228,14 @@ func (l *Lookup) Fresh() bool {
 	return now < e.Due()
 }
 
+// Stale reports whether the copy is past its life, and wasn't made while the request waited.
+func (l *Lookup) Stale() bool {
+	return l.Copy.Source != FromFlight && l.store.Clock.Now() >= l.Copy.Expires && !l.Fresh()
+}
+
+// Due reports whether a copy that is being served should be refreshed.
+func (l *Lookup) Due() bool { return l.Copy.Source != FromFlight && !l.Fresh() }
+
 // Servable reports whether the copy may be the answer while the origin is well.
 func (l *Lookup) Servable() bool {
 	if l.Purpose != ForClient || l.Copy.Entry == nil {

@@ -1,8 +1,11 @@
 package store
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"hash/crc32"
+	"net/http"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/clock"
@@ -11,17 +14,48 @@ import (
 	"github.com/seawall/seawall/core/internal/why"
 )
 
-// Rules are what a route's policy says about the age of its entries.
+// Ages are the fields about age that core.Policy and values.Options have in common.
+type Ages struct {
+	TTL, NotFoundTTL, MaxStale, StaleIfError time.Duration
+	Jitter                                   float64
+	Logical, EarlyRefresh                    bool
+}
+
+// Validate returns an error that starts with the name of a bad field.
+func (a Ages) Validate() error {
+	switch {
+	case !(a.Jitter < 1):
+		return fmt.Errorf("Jitter is %v; it is a share of the lifetime, and must be under 1", a.Jitter)
+	case a.MaxStale > 0 && !a.Logical:
+		return errors.New("MaxStale needs Refresh: Logical; under Mutex, StaleIfError keeps a backup")
+	}
+	return nil
+}
+
+// Rules are what a route or a group of values makes of its entries.
 type Rules struct {
 	Limits       rfc.Limits
 	Jitter       float64
 	EarlyRefresh bool
-	id           uint32
+	// Decode is set for values. An entry whose body it can't read is a miss.
+	Decode func(body []byte) (entry.Decoded, error)
+
+	id uint32
 }
 
-// NewRules returns the Rules for a policy.
-func NewRules(limits rfc.Limits, jitter float64, earlyRefresh bool) Rules {
-	return Rules{limits, jitter, earlyRefresh, crc32.ChecksumIEEE(fmt.Append(nil, limits, earlyRefresh))}
+// Rules returns a with its defaults.
+func (a Ages) Rules() Rules {
+	limits := rfc.Limits{
+		TTL:          min(a.TTL, clock.Forever),
+		NotFoundTTL:  min(a.NotFoundTTL, clock.Forever),
+		Logical:      a.Logical,
+		MaxStale:     min(a.MaxStale, clock.Forever),
+		StaleIfError: min(a.StaleIfError, clock.Forever),
+	}
+	return Rules{
+		Limits: limits, Jitter: max(cmp.Or(a.Jitter, 0.2), 0), EarlyRefresh: a.EarlyRefresh,
+		id: crc32.ChecksumIEEE(fmt.Append(nil, limits, a.EarlyRefresh)),
+	}
 }
 
 // adopt returns a copy of an entry that was stored under other rules, or came
@@ -32,6 +66,12 @@ func (r *Rules) adopt(e *entry.Entry, c clock.Clock) *entry.Entry {
 		return nil
 	}
 	adopted := *e
+	if r.Decode != nil && e.Status == http.StatusOK {
+		var err error
+		if adopted.Decoded, err = r.Decode(e.Body); err != nil {
+			return nil
+		}
+	}
 	r.apply(&adopted, life)
 	return &adopted
 }
