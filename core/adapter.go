@@ -26,6 +26,8 @@ type Call struct {
 	// Framework, if set, says which scheme the handler will take the request to
 	// have. That depends on whether the framework trusts the peer as a proxy.
 	Framework interface{ Scheme() string }
+
+	body *key.Body // of a read that has one, once Serve has found that out
 }
 
 // fromProxy reports whether the app can be expected to believe the call's forwarding headers.

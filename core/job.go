@@ -30,7 +30,7 @@ var purposes = [...]store.Purpose{
 func (r *request) newJob(kind background.Kind, like key.Likeness) *background.Job {
 	proxied := r.traits&key.Forwarded != 0 && !r.lookup.Reader.Untrusted
 	return &background.Job{
-		Kind: kind, Root: *r.root, Target: background.TargetOf(r.Request, &r.mount.keys, r.lookup.Key, like, proxied),
+		Kind: kind, Root: *r.root, Target: background.TargetOf(r.Request, &r.mount.keys, r.lookup.Key, like, proxied).With(r.body),
 		Primary: r.lookup.Primary, Depth: r.mark.depth, SameClient: like == key.SameClient,
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/seawall/seawall/core/internal/background"
 	"github.com/seawall/seawall/core/internal/buffers"
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
@@ -104,7 +105,12 @@ func (m *Mount) Serve(call *Call, down Downstream) Result {
 		r.job = j
 		j.RestoreHeaders(r.Request)
 	}
-	switch reason := m.exempts(call); {
+	if m.exempts(call) == why.Method {
+		r.body = r.readBody()
+	}
+	switch reason := m.exempts(&r.Call); {
+	case reason == why.Method && r.job != nil: // it was a read only with something that its client had
+		return worker{r}.report(background.Result{Intercepted: true})
 	case reason == why.Method && !rfc.Safe(r.Request.Method):
 		return r.write()
 	case reason == why.Skipped, m.cache.tasks.Closed():
@@ -140,7 +146,7 @@ func (m *Mount) exempts(call *Call) why.Reason {
 		return why.Skipped
 	case call.Unmatched:
 		return why.NoRoute
-	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+	case r.Method != http.MethodGet && r.Method != http.MethodHead && call.body == nil:
 		return why.Method
 	}
 	return why.None
@@ -153,11 +159,11 @@ func (m *Mount) appendKey(b []byte, route *route, depth uint8, call *Call) ([]by
 		call.Scoped, call.Scope = true, m.policy.Scope(r)
 	}
 	start := route.key.At(depth)
-	b, traits, reason := m.keys.Append(b, &start, r, call.Scope, outer)
+	b, traits, reason := m.keys.Append(b, &start, r, call.body, call.Scope, outer)
 	switch {
 	case call.Scoped && call.Scope == "" && !m.policy.Public:
 		reason = why.EmptyScope
-	case r.ContentLength > 0 || r.ContentLength < 0 && r.ProtoMajor < 3:
+	case call.body == nil && (r.ContentLength > 0 || r.ContentLength < 0 && r.ProtoMajor < 3):
 		reason = why.Request
 	case len(outer) > 0:
 		reason = cmp.Or(m.judge.Outer(outer, call.Scope != ""), reason)

@@ -91,6 +91,12 @@ type Policy struct {
 	// Default: none.
 	Scope func(*http.Request) string
 
+	// IsRead says which POSTs only read, such as a search. One that it accepts is
+	// cached as a GET is, by its exact body and content type, and may be sent again
+	// in the background. Any other is a write, and so is one whose body exceeds
+	// 64 KiB. A QUERY is a read without asking. Default: none.
+	IsRead func(r *http.Request, body []byte) bool
+
 	// Exists is asked on a miss. If it reports false, the answer is 404 and the
 	// origin is not called. Package bloom can feed it. Default: none.
 	Exists func(*http.Request) bool

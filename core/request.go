@@ -88,7 +88,7 @@ func (r *request) exists() bool {
 	if exists == nil {
 		exists = r.mount.policy.Exists
 	}
-	return exists == nil || exists(marked(r.Request, mark{job: r.mark.job, asking: r}))
+	return exists == nil || exists(r.passOn(r.Request, mark{job: r.mark.job, asking: r}))
 }
 
 // admit asks for a ticket. If there is none, it releases the request's claim.
@@ -132,7 +132,7 @@ func (r *request) call(class admit.Class) admit.Call {
 
 // page returns what is asked for, without its ignored parts.
 func (r *request) page() admit.Page {
-	page := admit.Page{URI: r.mount.keys.WithoutIgnored(cmp.Or(r.Request.RequestURI, r.Request.URL.Path))}
+	page := admit.Page{URI: r.mount.keys.WithoutIgnored(cmp.Or(r.Request.RequestURI, r.Request.URL.Path)) + r.body.Digest()}
 	if !r.mount.policy.IgnoreHost {
 		page.Host = r.Request.Host
 	}
@@ -147,7 +147,7 @@ func (r *request) noteStatus(status int) {
 	if r.route.broad {
 		r.route.limit.Found(r.Request.URL.Path)
 	}
-	if r.Request.Method == http.MethodGet || r.Request.Method == http.MethodHead {
+	if r.Request.Method == http.MethodGet || r.Request.Method == http.MethodHead || r.body != nil {
 		r.cache.origin.Exists(r.page())
 	}
 }
@@ -190,7 +190,7 @@ func (r *request) next(f *fill.Call, w http.ResponseWriter, onward *http.Request
 }
 
 func (r *request) nextMarked(w http.ResponseWriter, onward *http.Request, m mark) capture.Unwritten {
-	onward = marked(onward, m)
+	onward = r.passOn(onward, m)
 	// Outer middleware reads these from its own request, and the server removes the form's files.
 	defer func() {
 		own := r.Request

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/seawall/seawall/core/values"
 )
 
 const (
@@ -37,11 +39,12 @@ type database struct {
 	locked  atomic.Int64 // the id of a row that is 50 times as slow to read
 
 	mu       sync.Mutex
-	products []product // the first has id 1
+	products []product         // the first has id 1
+	sessions map[string]string // users' names, by their cookies
 }
 
 func newDatabase(latency time.Duration) *database {
-	db := &database{latency: latency, pool: make(chan struct{}, poolSize)}
+	db := &database{latency: latency, pool: make(chan struct{}, poolSize), sessions: map[string]string{"ann": "Ann", "bo": "Bo"}}
 	for id := 1; id <= firstProducts; id++ {
 		db.products = append(db.products, product{id, "Product " + strconv.Itoa(id), 500 + id*37%9500})
 	}
@@ -83,6 +86,23 @@ func (db *database) row(ctx context.Context, id int, do func(*product)) error {
 		do(&db.products[id-1])
 		return nil
 	})
+}
+
+func (db *database) product(ctx context.Context, id string) (p product, err error) {
+	if err = db.row(ctx, number(id), func(row *product) { p = *row }); errors.Is(err, errNotFound) {
+		err = values.ErrNotFound
+	}
+	return p, err
+}
+
+func (db *database) user(ctx context.Context, session string) (name string, err error) {
+	err = db.query(ctx, 0, func() error {
+		if name = db.sessions[session]; name == "" {
+			return values.ErrNotFound
+		}
+		return nil
+	})
+	return name, err
 }
 
 func (db *database) insert(ctx context.Context, name string, cents int) (p product, err error) {

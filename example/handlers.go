@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/values"
 )
 
 // A handler returns a status and a value to send as JSON, so that all three
@@ -22,6 +23,26 @@ func (s *shop) product(r *http.Request, id string) (int, any) {
 
 func (s *shop) price(r *http.Request, id string) (int, any) {
 	return s.read(r, id, func(p *product) any { return object{"cents": p.Cents} })
+}
+
+// myProduct is another page for each user, so it isn't cached. What it is made of is.
+func (s *shop) myProduct(r *http.Request, id string) (int, any) {
+	signIn := object{"error": "sign in with the cookie session=ann"}
+	session, err := r.Cookie("session")
+	if err != nil {
+		return http.StatusUnauthorized, signIn
+	}
+	user, err := s.users.Get(r.Context(), session.Value)
+	if errors.Is(err, values.ErrNotFound) {
+		return http.StatusUnauthorized, signIn
+	} else if err != nil {
+		return failure(err)
+	}
+	p, err := s.products.Get(r.Context(), id)
+	if err != nil {
+		return failure(err)
+	}
+	return http.StatusOK, object{"user": user, "name": p.Name, "cents": p.Cents}
 }
 
 // reviews are about 40 KB for each product.
@@ -47,6 +68,7 @@ func (s *shop) setPrice(r *http.Request, id string) (int, any) {
 		return failure(err)
 	}
 	s.warn(s.cache.Invalidate(r.Context(), "/prices/"+id)) // after the commit, never before
+	s.warn(s.products.Invalidate(r.Context(), id))
 	return http.StatusOK, object{"cents": cents}
 }
 
@@ -63,6 +85,7 @@ func (s *shop) addProduct(r *http.Request, _ string) (int, any) {
 	id := strconv.Itoa(p.ID)
 	s.warn(s.ids.Add(r.Context(), id))
 	s.warn(s.cache.Invalidate(r.Context(), "/products/"+id, "/prices/"+id, "/reviews/"+id))
+	s.warn(s.products.Invalidate(r.Context(), id))
 	return http.StatusCreated, p
 }
 
@@ -88,8 +111,11 @@ func number(s string) int {
 }
 
 func failure(err error) (int, any) {
-	if errors.Is(err, errNotFound) {
-		return http.StatusNotFound, object{"error": err.Error()}
+	switch {
+	case errors.Is(err, errNotFound), errors.Is(err, values.ErrNotFound):
+		return http.StatusNotFound, object{"error": errNotFound.Error()}
+	case errors.Is(err, values.ErrBusy):
+		return http.StatusServiceUnavailable, object{"error": err.Error()}
 	}
 	return http.StatusInternalServerError, object{"error": err.Error()}
 }

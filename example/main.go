@@ -107,6 +107,7 @@ const welcome = `The shop is open at %[1]s on %[2]s. Watch Cache-Status as you t
   curl -i %[1]s/prices/7                    # a miss, then hits for up to 10 s
   curl -X PUT -d cents=999 %[1]s/prices/7   # a write, which invalidates it
   curl -i %[1]s/products/7                  # warmed, and refreshed in the background
+  curl -b session=ann %[1]s/my/products/7   # a personal page, made of cached values
   curl -i '%[1]s/products/[9001-9003]'      # the Bloom filter refuses all but a spot check
   curl %[1]s/db                             # how many queries the database has had
 

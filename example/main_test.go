@@ -99,6 +99,38 @@ func TestShopOnEachFramework(t *testing.T) {
 	}
 }
 
+func TestSignedInPageMakesNoQueryOnceWarmAndIsRightAfterAWrite(t *testing.T) {
+	for framework, router := range routers {
+		apptest.On(t, framework, func(a *apptest.App) {
+			s, err := newShop(newDatabase(20*time.Millisecond), nil, quiet)
+			a.Check(err)
+			a.Cleanup(func() { s.cache.Close() })
+			a.Root = router(s)
+			a.Check(s.ids.Wait(a.Context()))
+			visit := func(cents int, queries int64) {
+				a.Helper()
+				before := s.db.queries.Load()
+				for session, user := range map[string]string{"ann": "Ann", "bo": "Bo"} {
+					got := strings.TrimSpace(a.Get("/my/products/7", "Cookie: session="+session).Body)
+					a.Equal("the page", got, fmt.Sprintf(`{"cents":%d,"name":"Product 7","user":%q}`, cents, user))
+				}
+				a.Equal("queries", s.db.queries.Load()-before, queries)
+			}
+			visit(759, 3)
+			visit(759, 0)
+			a.Equal("the write", a.Do("PUT", "/prices/7?cents=999").Status, 200)
+			visit(999, 1)
+			visit(999, 0)
+			a.Equal("a stranger", a.Get("/my/products/7", "Cookie: session=cy").Status, 401)
+			a.Equal("a missing product", a.Get("/my/products/9999", "Cookie: session=bo").Status, 404)
+			for _, page := range []string{"/admin/state.json", "/metrics"} {
+				time.Sleep(2 * time.Second)
+				a.Equal(page+" has the group", strings.Contains(a.Get(page, "Host: localhost").Body, `"sessions"`), true)
+			}
+		})
+	}
+}
+
 func TestRedisFlagJoinsCopiesInOneFleet(t *testing.T) {
 	c := config{framework: "gin", redis: apptest.New(t).WithRedis().Redis.Addr}
 	for _, base := range []string{open(t, c), open(t, c)} {

@@ -16,6 +16,7 @@ import (
 	"github.com/seawall/seawall/core/admin"
 	"github.com/seawall/seawall/core/bloom"
 	"github.com/seawall/seawall/core/metrics"
+	"github.com/seawall/seawall/core/values"
 )
 
 // IgnoreHost lets two copies of the shop, on different ports, share their entries.
@@ -34,6 +35,9 @@ type shop struct {
 	ids   *bloom.Filter // guards products; prices go without, to show the difference
 	log   *slog.Logger
 
+	users    *values.Group[string] // by session
+	products *values.Group[product]
+
 	admin, metrics http.Handler
 }
 
@@ -50,17 +54,29 @@ func newShop(db *database, rdb redis.UniversalClient, log *slog.Logger) (*shop, 
 		return nil, err
 	}
 	s := &shop{db: db, cache: cache, log: log}
-	if s.ids, err = bloom.New(cache, bloom.Options{Name: "products", Capacity: maxProducts, Load: db.ids}); err == nil {
-		s.admin, err = admin.New(cache, admin.Options{Authorize: local})
-	}
-	if err != nil {
+	if err := s.equip(); err != nil {
 		cache.Close()
 		return nil, err
 	}
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(metrics.New(cache))
-	s.metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	return s, nil
+}
+
+// equip adds what is built on the cache.
+func (s *shop) equip() (err error) {
+	if s.ids, err = bloom.New(s.cache, bloom.Options{Name: "products", Capacity: maxProducts, Load: s.db.ids}); err != nil {
+		return err
+	}
+	if s.users, err = values.New(s.cache, values.Options{Name: "sessions", TTL: 5 * time.Minute}, s.db.user); err != nil {
+		return err
+	}
+	if s.products, err = values.New(s.cache, values.Options{Name: "products", TTL: time.Hour}, s.db.product); err != nil {
+		return err
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(metrics.New(s.cache))
+	s.metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	s.admin, err = admin.New(s.cache, admin.Options{Authorize: local})
+	return err
 }
 
 // local stands in for a real app's check of who is signed in. The shop listens

@@ -75,7 +75,7 @@ func NewPool(cfg Config) *Pool {
 // Enqueue has a worker run j and give its result to done, unless a job for k is
 // queued or running. The earliest deadline goes first, and a full queue drops the latest.
 func (p *Pool) Enqueue(k key.Key, j *Job, deadline clock.Time, done func(Result)) {
-	p.queue.Push(k, func(ctx context.Context) { done(p.Do(ctx, j)) }, deadline, jobOverhead+len(j.Target.URI)+3*len(k))
+	p.queue.Push(k, func(ctx context.Context) { done(p.Do(ctx, j)) }, deadline, jobOverhead+j.Target.size()+3*len(k))
 }
 
 // EnqueueFunc is Enqueue for work that is no request, and holds about size bytes.

@@ -5,9 +5,11 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/seawall/seawall/core/internal/header"
@@ -21,6 +23,7 @@ type Target struct {
 	Proxied   bool        // it carries a proxy's headers
 	Peer      string      // empty for a stranger
 	Header    http.Header // a name with no values is a header that is not sent
+	Body      *key.Body   // nil for a GET
 }
 
 // A background request has nobody's address. It comes through a proxy only if the
@@ -52,6 +55,23 @@ func TargetOf(r *http.Request, rules *key.Rules, k key.Key, like key.Likeness, p
 	return t
 }
 
+// With returns t, which has a header of its own, with a body if that isn't nil.
+func (t Target) With(body *key.Body) Target {
+	if t.Body = body; body != nil {
+		maps.Copy(t.Header, body.Header)
+		t.Header["Content-Length"] = []string{strconv.Itoa(len(body.Bytes))}
+	}
+	return t
+}
+
+// size returns about how many bytes t holds, besides what is in its key.
+func (t *Target) size() int {
+	if t.Body == nil {
+		return len(t.URI)
+	}
+	return len(t.URI) + cap(t.Body.Bytes)
+}
+
 // forStranger makes t a request that a proxy forwards for nobody.
 func (t *Target) forStranger() {
 	if t.Proxied = true; t.Header["X-Forwarded-For"] == nil {
@@ -79,6 +99,9 @@ func (t *Target) request(ctx context.Context, j *Job, privateProxies bool) (*htt
 		if r.Header[name] = values; len(values) == 0 {
 			delete(r.Header, name)
 		}
+	}
+	if t.Body != nil {
+		r.Method, r.Body, r.ContentLength = t.Body.Method, t.Body.Reader(), int64(len(t.Body.Bytes))
 	}
 	if t.Secure {
 		r.TLS = &tls.ConnectionState{HandshakeComplete: true, ServerName: t.Host}

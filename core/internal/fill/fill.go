@@ -61,13 +61,15 @@ type Order struct {
 	HideReferer bool
 	Admitted    bool // as in notes.Book
 
-	// BeforeSend, if set, sees the response before its client does. Running
-	// says that the handler has not yet returned.
+	// BeforeSend is set for a write, and sees the response before its client does.
+	// Running says that the handler has not yet returned.
 	BeforeSend func(r capture.Response, running bool)
 	// Report is told as soon as it is clear what waiters can expect, on any
 	// goroutine. If they were only told not to wait, a second report may follow.
 	Report func(Outcome)
 }
+
+func (o *Order) writes() bool { return o.BeforeSend != nil }
 
 // An Outcome is what a call means for other requests.
 type Outcome struct {

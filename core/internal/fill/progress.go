@@ -9,7 +9,6 @@ import (
 	"github.com/seawall/seawall/core/internal/coalesce"
 	"github.com/seawall/seawall/core/internal/limit"
 	"github.com/seawall/seawall/core/internal/observe"
-	"github.com/seawall/seawall/core/internal/rfc"
 	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/why"
 )
@@ -107,7 +106,7 @@ func (p *progress) tell(o Outcome, final bool) {
 func (p *progress) count(o Outcome) {
 	c := p.call
 	c.route.Figures.InFlight.Add(-1)
-	if o.Status != 0 && rfc.Safe(c.order.Request.Method) {
+	if o.Status != 0 && !c.order.writes() {
 		l, now := c.order.Lookup, c.route.Store.Clock.Now()
 		c.route.Figures.Call(observe.Call{
 			Status: o.Status, Failed: o.Status >= http.StatusInternalServerError || o.Reason == why.Failed,

@@ -59,7 +59,9 @@ func prepare(o *Order, keys *key.Rules) request {
 	keys.HideIgnored(r.Request)
 	r.uri, r.url = r.RequestURI, *r.URL
 	if !o.Partial {
-		r.revalidates = o.Lookup.Revalidatable()
+		if r.Method == http.MethodGet { // to any other, a matching ETag means 412
+			r.revalidates = o.Lookup.Revalidatable()
+		}
 		if o.Role != coalesce.Bypass || r.revalidates != nil {
 			r.replaceValidators()
 		}

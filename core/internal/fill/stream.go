@@ -29,7 +29,7 @@ func (c *Call) decide(event capture.Event, r capture.Response) capture.Mode {
 		return c.relay(event, r)
 	case event == capture.Started:
 		c.assess(r)
-		if c.verdict.Reason != why.None && c.order.Role == coalesce.Bypass && c.order.BeforeSend == nil {
+		if c.verdict.Reason != why.None && c.order.Role == coalesce.Bypass && !c.order.writes() {
 			c.recorder.Limit(bypassBuffer)
 		}
 	case !r.Written: // it was hijacked first, so the handler sends the header itself

@@ -118,7 +118,7 @@ func TestPublicKeepsTheKeysOfVersion1AndTheDefaultPolicyDoesNot(t *testing.T) {
 	for public, version1 := range map[bool]string{true: "faWMf-FkPjQxN2FXqr-k59hq", false: "nhemIph-uWAwPs4PRS_QxCtN"} {
 		rules := key.Rules{Public: public}
 		route := rules.Route("", "GET /p", false)
-		b, _, _ := rules.Append(nil, &route, r, "", nil)
+		b, _, _ := rules.Append(nil, &route, r, nil, "", nil)
 		if got := digest(key.Key(b)); (got == version1) != public {
 			t.Errorf("public is %t: the key is %s, and was %s", public, got, version1)
 		}
@@ -133,7 +133,7 @@ func TestRedisKeysAndNamesVersion1(t *testing.T) {
 	}
 	rules := key.Rules{IgnoreHeaders: key.Patterns{"X-Debug"}, IgnoreQuery: key.Patterns{"utm_*"}}
 	route := rules.Route("shop", "GET /{name}", true)
-	b, _, _ := rules.Append(nil, &route, r, "tenant", nil)
+	b, _, _ := rules.Append(nil, &route, r, nil, "tenant", nil)
 	primary, variant := key.Key(b), key.Key(key.AppendVariant(b, []string{"Accept-Encoding"}, r.Header))
 
 	names := append(rules.Names(r), entry.Tags([]string{"products"})...)

@@ -3,10 +3,12 @@
 // A key is exact, not a hash. Every part carries its length, so two requests
 // that differ in any keyed part have different keys:
 //
-//	route scheme host path query handler's-path handler's-query scope   the resource
-//	":class" class                                                      unless it is public or has a scope
-//	(name value)...                                                     keyed headers
-//	"" "" (name value)...                                               in a variant: what Vary names
+//	route scheme [body] host path query handler's-path handler's-query scope   the resource
+//	":class" class                                                             unless it is public or has a scope
+//	(name value)...                                                            keyed headers
+//	"" "" (name value)...                                                      in a variant: what Vary names
+//
+// Of a request's body it has the digest, and says so in its scheme.
 package key
 
 import (
@@ -86,10 +88,11 @@ const (
 	Forwarded                        // its key has a proxy's word on the scheme, host or URL
 )
 
-// Append appends r's key to b, or says why r has none. Outer is the response
-// header as outer middleware has left it. It allocates only to grow b, for more
-// than 16 query pairs or keyed headers, and for an outer Vary that isn't canonical.
-func (k *Rules) Append(b []byte, route *Route, r *http.Request, scope string, outer http.Header) ([]byte, Traits, why.Reason) {
+// Append appends r's key to b, or says why r has none. Body is nil for a GET, and
+// outer is the response header as outer middleware has left it. It allocates only
+// to grow b, for a body, for more than 16 query pairs or keyed headers, and for
+// an outer Vary that isn't canonical.
+func (k *Rules) Append(b []byte, route *Route, r *http.Request, body *Body, scope string, outer http.Header) ([]byte, Traits, why.Reason) {
 	path, query := Target(r)
 	u := r.URL
 	if len(path)+len(query)+len(r.Host)+len(scope) > MaxSize || len(u.Scheme)+len(u.Path)+len(u.RawPath)+len(u.RawQuery) > MaxSize {
@@ -117,6 +120,10 @@ func (k *Rules) Append(b []byte, route *Route, r *http.Request, scope string, ou
 		fallthrough
 	default:
 		b = append(b, secure)
+	}
+	if body != nil {
+		b[len(b)-1] |= withBody
+		b = appendPart(b, body.Digest())
 	}
 	if k.IgnoreHost {
 		b = append(b, 0)
@@ -151,7 +158,7 @@ func (k *Rules) Append(b []byte, route *Route, r *http.Request, scope string, ou
 	return b, traits, why.None
 }
 
-const plain, secure = 'h', 's'
+const plain, secure, withBody = 'h', 's', 0x80
 
 // classPart names the part of a key that has the client's class. No header has such a name.
 const classPart = ":class"
@@ -221,17 +228,20 @@ func (k Key) Variant(vary []string, h http.Header) Key {
 
 // resource is the first part of a key.
 type resource struct {
-	secure                   bool
-	host, path, query, scope string
-	rest                     string
+	secure                         bool
+	body, host, path, query, scope string
+	rest                           string
 }
 
 func (k Key) resource() (r resource) {
 	if len(k) <= len(Route{}) {
 		return r
 	}
-	r.secure = k[len(Route{})] == secure
-	r.rest = string(k[len(Route{})+1:])
+	scheme := k[len(Route{})]
+	r.secure, r.rest = scheme&^withBody == secure, string(k[len(Route{})+1:])
+	if scheme&withBody != 0 {
+		r.body, r.rest = cutPart(r.rest)
+	}
 	var rewritten string
 	for _, part := range [...]*string{&r.host, &r.path, &r.query, &rewritten, &rewritten, &r.scope} {
 		*part, r.rest = cutPart(r.rest)
@@ -263,6 +273,12 @@ func (k Key) Has(name string) bool {
 
 // Scoped reports whether k is of one user or tenant.
 func (k Key) Scoped() bool { return k.resource().scope != "" }
+
+// Linkable reports whether anyone could ask for k's resource with a GET of its URL.
+func (k Key) Linkable() bool {
+	r := k.resource()
+	return r.scope == "" && r.body == ""
+}
 
 // URL returns the URL that k is for, without ignored parts.
 func (k Key) URL() string {

@@ -56,7 +56,7 @@ func request(t testing.TB, text string) (r *http.Request, scope string, outer ht
 func keyOf(t *testing.T, rules Rules, text string, vary ...string) Key {
 	t.Helper()
 	r, scope, outer := request(t, text)
-	b, _, reason := rules.Append(nil, &Route{}, r, scope, outer)
+	b, _, reason := rules.Append(nil, &Route{}, r, nil, scope, outer)
 	if reason != why.None {
 		t.Fatalf("%.80s has no key: %v", text, reason)
 	}
@@ -230,7 +230,7 @@ func TestAppendReportsTraitsAndRefusals(t *testing.T) {
 		"http://user:secret@a/":    {reason: why.Request},
 	} {
 		r, _, _ := request(t, text)
-		if _, traits, reason := rules.Append(nil, &Route{}, r, "", nil); traits != want.traits || reason != want.reason {
+		if _, traits, reason := rules.Append(nil, &Route{}, r, nil, "", nil); traits != want.traits || reason != want.reason {
 			t.Errorf("%s: got %b, %q; want %+v", text, traits, reason, want)
 		}
 	}
@@ -246,7 +246,7 @@ func TestOversizeRequestsAreRefusedInBoundedSpace(t *testing.T) {
 		keyOf(t, Rules{}, prefix+fits+suffix)
 		for _, long := range []string{huge[:MaxSize], huge} {
 			r, scope, _ := request(t, prefix+long+suffix)
-			if b, _, reason := new(Rules).Append(nil, &Route{}, r, scope, nil); reason != why.RequestSize || len(b) > 3*MaxSize {
+			if b, _, reason := new(Rules).Append(nil, &Route{}, r, nil, scope, nil); reason != why.RequestSize || len(b) > 3*MaxSize {
 				t.Errorf("%s and %d bytes: %q, with %d bytes of key", prefix, len(long), reason, len(b))
 			}
 		}
@@ -257,7 +257,7 @@ func TestOversizeRequestsAreRefusedInBoundedSpace(t *testing.T) {
 	for i := range 257 {
 		r.Header.Set(fmt.Sprint("X-", i), "")
 	}
-	if _, _, reason := new(Rules).Append(nil, &Route{}, r, "", nil); reason != why.RequestSize {
+	if _, _, reason := new(Rules).Append(nil, &Route{}, r, nil, "", nil); reason != why.RequestSize {
 		t.Errorf("257 keyed headers: %q", reason)
 	}
 	for _, name := range []string{"Accept", "X-A"} {
@@ -273,7 +273,7 @@ func TestAppendAllocatesNothing(t *testing.T) {
 		"Accept-Encoding: gzip, br;q=0.5|Cookie: a|Origin: a|Forwarded: for=a;host=b|User-Agent: a|outer Vary: Origin, Accept-Encoding")
 	buf, vary := make([]byte, 0, 1024), []string{"Accept-Encoding", "Accept-Language"}
 	if n := testing.AllocsPerRun(100, func() {
-		b, _, _ := rules.Append(buf, &Route{}, r, scope, outer)
+		b, _, _ := rules.Append(buf, &Route{}, r, nil, scope, outer)
 		AppendVariant(b, vary, r.Header)
 	}); n != 0 {
 		t.Errorf("%v allocations", n)
@@ -320,7 +320,7 @@ func TestKeyedHeadersReproduceTheKey(t *testing.T) {
 		k := keyOf(t, Rules{}, text, vary...)
 		r, _, outer := request(t, text)
 		r.Header = new(Rules).Header(r, k, KeyOnly)
-		b, _, _ := new(Rules).Append(nil, &Route{}, r, "", outer)
+		b, _, _ := new(Rules).Append(nil, &Route{}, r, nil, "", outer)
 		if Key(AppendVariant(b, vary, r.Header)) != k || strings.Contains(fmt.Sprint(r.Header), "secret") {
 			t.Errorf("%s: replayed with %q", text, r.Header)
 		}
@@ -407,7 +407,7 @@ func fuzzedKey(t *testing.T, text string) (Key, parts, bool) {
 	r.Host, r.RequestURI, r.URL.Path, r.URL.RawQuery = p.host, "/"+f[1], p.seenPath, f[3]
 	r.Header = http.Header{p.name: p.keyed, "User-Agent": p.selected, "Forwarded": {f[8]}}
 
-	b, _, reason := new(Rules).Append(nil, &Route{}, r, p.scope, nil)
+	b, _, reason := new(Rules).Append(nil, &Route{}, r, nil, p.scope, nil)
 	k := Key(AppendVariant(b, []string{"User-Agent"}, r.Header))
 	if reason != why.None || len(k) > MaxSize {
 		return "", p, false
@@ -416,7 +416,7 @@ func fuzzedKey(t *testing.T, text string) (Key, parts, bool) {
 		t.Errorf("%q decodes as %+v", text, got)
 	}
 	r.Header = new(Rules).Header(r, k, KeyOnly)
-	if again, _, _ := new(Rules).Append(nil, &Route{}, r, p.scope, nil); string(again) != string(b) {
+	if again, _, _ := new(Rules).Append(nil, &Route{}, r, nil, p.scope, nil); string(again) != string(b) {
 		t.Errorf("%q is replayed under another key", text)
 	}
 	return k, p, true

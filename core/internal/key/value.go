@@ -20,7 +20,8 @@ func AppendValue(b []byte, route *Route, id string) []byte {
 	const noURL, exact, hashed, longest = "h\x00\x00\x00\x00\x00", '=', '#', MaxValueSize - len(Route{}) - 8
 	b = append(append(b, route[:]...), noURL...)
 	if len(id) > longest {
-		sum := sha256.Sum256([]byte(id))
+		var scratch [2048]byte
+		sum := sha256.Sum256(appendDigest(scratch[:0], id))
 		return append(append(b, 1+sha256.Size, hashed), sum[:]...)
 	}
 	return append(append(b, byte(1+len(id)), exact), id...)

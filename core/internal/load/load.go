@@ -99,7 +99,7 @@ func (c call) conclude(ctx context.Context, res result, n notes.Notes) result {
 	c.Pool.Hints.Clear(c.lookup.Key, hint.RefreshFailed)
 	c.claim.Release(ctx, coalesce.Result{Outcome: coalesce.Filled, Found: found, Write: write, AwaitRoom: c.caller == nil})
 	if d.Objection == why.Size {
-		c.advisor.NotCached(d.Objection, func() string { return "" })
+		c.advisor.NotCached(d.Objection, nil)
 	}
 	if old := c.lookup.Copy.Entry; (d.Objection == why.Size || d.Objection == why.Status) && old != nil && old.UsedPastDue() {
 		// Nothing takes the old copy's place. An error means that Redis is away, and this is delivered later.

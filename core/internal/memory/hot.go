@@ -46,7 +46,7 @@ func (it *item) addTo(c *topk.Counter) {
 	if n == 0 || it.entry.IsIndex() || status >= http.StatusBadRequest {
 		return
 	}
-	if resource := it.key.Resource(); len(resource) <= maxHotURL && !resource.Scoped() {
+	if resource := it.key.Resource(); len(resource) <= maxHotURL && resource.Linkable() {
 		c.Add([]byte(resource), uint64(n))
 	}
 }

@@ -31,7 +31,7 @@ func keyOf(path, scope, variant string) key.Key {
 	if variant != "" {
 		r.Header.Set("X-Variant", variant)
 	}
-	b, _, _ := (&key.Rules{IgnoreHost: true}).Append(nil, &key.Route{}, r, scope, nil)
+	b, _, _ := (&key.Rules{IgnoreHost: true}).Append(nil, &key.Route{}, r, nil, scope, nil)
 	return key.Key(b)
 }
 

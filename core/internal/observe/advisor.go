@@ -37,15 +37,17 @@ func NewAdvisor(log *slog.Logger, route string) *Advisor {
 	return &Advisor{log: log, route: route, headers: map[string]*headerCount{}}
 }
 
-// NotCached notes why a response wasn't stored. If that is logged, cause is
-// asked what in the request or response was to blame, and may not know.
+// NotCached notes why a response wasn't stored. If that is logged, cause, if
+// set, is asked what in the request or response was to blame, and may not know.
 func (a *Advisor) NotCached(reason why.Reason, cause func() string) {
 	if reason.Advice() == "" || a.advised[reason].Load() || a.advised[reason].Swap(true) {
 		return
 	}
 	log := a.log.With("route", a.route, "reason", reason.String())
-	if cause := cause(); cause != "" {
-		log = log.With("cause", cause)
+	if cause != nil {
+		if cause := cause(); cause != "" {
+			log = log.With("cause", cause)
+		}
 	}
 	log.Info("seawall: not cached: " + reason.Advice())
 }

@@ -51,7 +51,8 @@ func (d Draft) MatchedBy(untrusted bool) *Draft {
 
 // Check returns why a draft for l can't be stored.
 func (s *Store) Check(l *Lookup, d Draft) why.Reason {
-	if s.Memory.Invalidated(slices.Concat(l.Names, d.Entry.Names), d.Start.tick) {
+	bornExpired := !d.Limit.Expires.IsZero() && time.Until(d.Limit.Expires) <= 0 && d.Life.Stale+d.Life.Backup == 0 && l.Purpose != ForPin
+	if bornExpired || s.Memory.Invalidated(slices.Concat(l.Names, d.Entry.Names), d.Start.tick) {
 		return why.Invalidated
 	}
 	return why.None

@@ -13,6 +13,7 @@ const (
 	Upgrade
 	Request
 	RequestSize
+	RequestBody
 	Credentials
 	HiddenCredentials
 	PerClient
@@ -48,6 +49,7 @@ var reasons = [Count]struct{ name, advice string }{
 	Upgrade:           {"upgrade", ""},
 	Request:           {"request", "the request has a body, a precondition for the origin, or no-store under Policy.HonorRequest"},
 	RequestSize:       {"request-size", "the URL and keyed headers exceed 16 KiB; list headers that don't change the answer in Policy.IgnoreHeaders"},
+	RequestBody:       {"request-body", "the body of a POST or QUERY exceeds 64 KiB, broke off, or was read by middleware before the cache, so a POST is taken for a write"},
 	Credentials:       {"credentials", "the request is signed in; set Policy.Public if the answer is the same for everyone, or Policy.Scope to cache per user; what is not really a credential goes in Policy.IgnoreCookies or Policy.IgnoreHeaders"},
 	HiddenCredentials: {"hidden-credentials", "the request was refused after Policy.IgnoreHeaders hid its credentials; mount auth before the cache, or use Policy.Scope"},
 	PerClient:         {"per-client", "the page differs from one client or call to the next, so each client gets its own; set Policy.Public if any one version will do for everyone, or Policy.Scope to cache per client"},

@@ -46,6 +46,14 @@ func (a *App) Request(method, target string, headers ...string) *http.Request {
 	return r
 }
 
+// WithBody gives a request a body.
+func WithBody(r *http.Request, body string) *http.Request {
+	if body != "" {
+		r.Body, r.ContentLength = io.NopCloser(strings.NewReader(body)), int64(len(body))
+	}
+	return r
+}
+
 // Serve calls the router on this goroutine, with no connection, and does not
 // wait for background work. It is cheap, and any goroutine may call it.
 func (a *App) Serve(req *http.Request) *Reply {

@@ -17,6 +17,9 @@ import (
 
 func init() { gin.SetMode(gin.ReleaseMode) }
 
+// methods are those that a route takes on gin and echo.
+var methods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "PROPFIND", "QUERY"}
+
 // Router returns what the server serves, and builds it the first time.
 func (a *App) Router() http.Handler {
 	a.building.Do(func() {
@@ -57,7 +60,7 @@ func (a *App) gin() http.Handler {
 	engine := gin.New()
 	engine.Use(convertAll(a.global, convert)...)
 	for _, rt := range a.routes {
-		engine.Any(rt.spell(":id", "*rest"), append(convertAll(rt.layers, convert), func(c *gin.Context) {
+		engine.Match(methods, rt.spell(":id", "*rest"), append(convertAll(rt.layers, convert), func(c *gin.Context) {
 			n := int(a.Calls.Add(1))
 			if native, ok := rt.handler.(func(*gin.Context)); ok {
 				native(c)
@@ -94,7 +97,7 @@ func (a *App) echo() http.Handler {
 	e.Logger.SetOutput(io.Discard)
 	e.Use(convertAll(a.global, convert)...)
 	for _, rt := range a.routes {
-		e.Any(rt.spell(":id", "*"), func(c echo.Context) error {
+		e.Match(methods, rt.spell(":id", "*"), func(c echo.Context) error {
 			n := int(a.Calls.Add(1))
 			if native, ok := rt.handler.(func(echo.Context) error); ok {
 				return native(c)
@@ -114,6 +117,8 @@ func (a *App) serveMux() http.Handler {
 	}
 	return chi.Chain(convertAll(a.global, a.standard)...).Handler(mux)
 }
+
+func init() { chi.RegisterMethod("QUERY") }
 
 func (a *App) chi() http.Handler {
 	mux := chi.NewRouter()

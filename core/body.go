@@ -1,0 +1,37 @@
+package core
+
+import (
+	"bytes"
+	"net/http"
+
+	"github.com/seawall/seawall/core/internal/key"
+	"github.com/seawall/seawall/core/internal/why"
+)
+
+// readBody returns the body of a QUERY, or of a POST that the policy takes for
+// a read. For any other request it returns nil.
+func (r *request) readBody() *key.Body {
+	isRead, query := r.mount.policy.IsRead, r.Request.Method == "QUERY"
+	if !query && (r.Request.Method != http.MethodPost || isRead == nil) {
+		return nil
+	}
+	body := key.ReadBody(r.Request)
+	if body == nil {
+		r.route.advisor.NotCached(why.RequestBody, nil)
+		return nil
+	}
+	shown := r.Request.WithContext(r.Request.Context())
+	if shown.Body = body.Reader(); query || isRead(shown, bytes.Clone(body.Bytes)) {
+		return body
+	}
+	return nil
+}
+
+// passOn returns a shallow copy of onward with a mark, and with the request's
+// body unread, whoever has read it before.
+func (r *request) passOn(onward *http.Request, m mark) *http.Request {
+	if onward = marked(onward, m); r.body != nil {
+		onward.Body = r.body.Reader()
+	}
+	return onward
+}
