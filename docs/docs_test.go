@@ -23,13 +23,13 @@ var (
 const fragment = `package fragment
 
 import (
-	"bytes"; "context"; "crypto/subtle"; "database/sql"; "errors"; "fmt"; "iter"; "log"; "log/slog"; "net"; "net/http"
+	"bytes"; "context"; "crypto/subtle"; "database/sql"; "encoding/json"; "errors"; "fmt"; "iter"; "log"; "log/slog"; "net"; "net/http"
 	"net/http/httptest"; "net/http/httputil"; "net/netip"; "net/url"; "os"; "slices"; "strconv"; "strings"; "testing"; "time"
 
 	"github.com/gin-gonic/gin"; "github.com/labstack/echo/v4"; "github.com/redis/go-redis/v9"
 	"github.com/prometheus/client_golang/prometheus"; "github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"MODULE/core"; "MODULE/core/accesslog"; "MODULE/core/admin"; "MODULE/core/bloom"; "MODULE/core/metrics"
+	"MODULE/core"; "MODULE/core/accesslog"; "MODULE/core/admin"; "MODULE/core/bloom"; "MODULE/core/metrics"; "MODULE/core/values"
 	"MODULE/echomw"; "MODULE/ginmw"; "MODULE/nethttpmw"
 )
 
