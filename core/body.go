@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/http"
 
+	"github.com/seawall/seawall/core/internal/background"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/why"
 )
@@ -25,6 +26,17 @@ func (r *request) readBody() *key.Body {
 		return body
 	}
 	return nil
+}
+
+// replayedAsWrite deals with a background request that this mount doesn't take
+// for a read. Only the mount that sent it did, so only that one may call the handler.
+func (r *request) replayedAsWrite() Result {
+	if job := r.mark.job; job.Primary != "" && r.mark.depth < job.Depth {
+		return r.passThrough()
+	} else if r.job != nil {
+		job.Report(background.Result{Intercepted: true})
+	}
+	return Result{}
 }
 
 // passOn returns a shallow copy of onward with a mark, and with the request's

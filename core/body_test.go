@@ -9,8 +9,11 @@ import (
 	"testing/iotest"
 	"time"
 
+	"github.com/gin-gonic/gin"
+
 	"github.com/seawall/seawall/core"
 	. "github.com/seawall/seawall/core/testdata/apptest" //nolint:revive // The harness is the tests' vocabulary.
+	"github.com/seawall/seawall/ginmw"
 )
 
 const maxRequestBody = 64 << 10
@@ -219,5 +222,53 @@ func TestBodyThatBreaksOffDoesSoForTheHandlerToo(t *testing.T) {
 		r := a.Request("POST", "/q")
 		r.Body, r.ContentLength = io.NopCloser(iotest.TimeoutReader(strings.NewReader("find a"))), -1
 		a.Serve(r).Is(200, "1 find a timeout").Via("fwd=method")
+	})
+}
+
+func TestMountOnAPostLeavesTheGetOfThatPathCached(t *testing.T) {
+	On(t, "gin", func(a *App) {
+		r, answer := gin.New(), func(c *gin.Context) { c.String(200, "%d", a.Calls.Add(1)) }
+		r.Use(ginmw.New(a.Cache(), everyones))
+		r.GET("/q", answer)
+		r.POST("/q", ginmw.New(a.Cache(), finding(everyones)), answer)
+		a.Root = r
+		post(a, "find a").Via(Stored)
+		a.Get("/q").Via(Stored)
+	})
+}
+
+func TestReplayIsNotRunByAMountFurtherInThatTakesItForAWrite(t *testing.T) {
+	Each(t, func(a *App) {
+		a.Use(finding(everyones))
+		a.Route("/q", everyones, echoBody)
+		post(a, "find a", "Cookie: sid=ann").Is(200, "1 find a")
+		a.WantCalls(1)
+	})
+}
+
+func TestReplayInvalidatesNothingAtAMountFurtherOut(t *testing.T) {
+	Each(t, func(a *App) {
+		a.Use(everyones)
+		a.Route("/q", Before(func(w http.ResponseWriter, r *http.Request) bool {
+			if core.IsBackground(r) {
+				w.WriteHeader(http.StatusFound)
+			}
+			return !core.IsBackground(r)
+		}), finding(everyones), echoBody)
+		post(a, "find a").Via(Stored)
+		post(a, "find b", "Cookie: sid=ann").Is(200, "2 find b")
+		post(a, "find a").Via(Hit)
+	})
+}
+
+func TestRestOfAChunkedBodyIsNotTakenForTheWhole(t *testing.T) {
+	Each(t, func(a *App) {
+		a.Use(Before(func(_ http.ResponseWriter, r *http.Request) bool { r.Header.Set("X-Q", Read(r.Body, 1)); return true }))
+		a.Route("/q", core.Policy{TTL: time.Minute, Public: true, IsRead: func(*http.Request, []byte) bool { return true }}, Mirror("X-Q"))
+		for _, q := range []string{"a", "b"} {
+			r := WithBody(a.Request("POST", "/q"), q+"\n")
+			r.ContentLength = -1
+			a.Serve(r).Is(200, q)
+		}
 	})
 }

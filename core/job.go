@@ -58,38 +58,14 @@ func (w worker) work(query store.Query, reason why.Reason) Result {
 		return w.report(background.Result{Status: http.StatusNotFound, Reason: why.Status})
 	}
 
-	// While it holds its claim, clients may be waiting for the key, so it doesn't
-	// wait for a ticket. If there is none, it waits without the claim, and tries once more.
-	var ticket *admit.Ticket
-	for {
-		var role coalesce.Role
-		role, w.claim = w.cache.flights.Await(w.Request.Context(), coalesce.Request{Lookup: w.lookup, NoWait: ticket != nil})
-		if role == coalesce.Served || role == coalesce.Refused {
-			return w.stopShort(role, ticket)
-		}
-		call := w.call(w.class())
-		if call.NoWait = true; ticket == nil {
-			ticket, _ = w.admit(call, role)
-		}
-		if ticket != nil {
-			return w.fetch(role, ticket)
-		}
-		call.NoWait = false
-		if ticket, _ = w.cache.origin.Admit(w.Request.Context(), call); ticket == nil {
-			return w.stopShort(coalesce.Refused, nil)
-		}
-	}
-}
-
-// stopShort ends a job that won't call the origin.
-func (w worker) stopShort(role coalesce.Role, unused *admit.Ticket) Result {
-	if unused != nil {
-		unused.Return()
-	}
-	if role == coalesce.Served {
+	role, claim, ticket := background.AwaitTurn(w.Request.Context(), w.cache.flights, w.cache.origin, w.lookup, w.call(w.class()))
+	switch w.claim = claim; role {
+	case coalesce.Served:
 		return w.report(w.found(w.lookup.Found))
+	case coalesce.Refused:
+		return w.report(background.Result{Status: http.StatusServiceUnavailable, Shed: true, Key: w.lookup.Key})
 	}
-	return w.report(background.Result{Status: http.StatusServiceUnavailable, Shed: true, Key: w.lookup.Key})
+	return w.fetch(role, ticket)
 }
 
 func (w worker) class() admit.Class {

@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 
 	"github.com/seawall/seawall/core/internal/admit"
@@ -144,6 +145,33 @@ func (c client) staleWillDo() bool {
 
 func (c client) mayLead() bool {
 	return !c.partial() && !c.lookup.Directives.OnlyIfCached && c.cache.origin.Switch.Allows(admit.Call{Client: c.sender})
+}
+
+// admit asks for a ticket. If there is none, it releases the request's claim.
+func (c client) admit(call admit.Call, role coalesce.Role) (ticket *admit.Ticket, refusal admit.Refusal) {
+	ctx := c.Request.Context()
+	if role == coalesce.Leader {
+		var cancel context.CancelFunc
+		ctx, cancel = coalesce.Detach(ctx, store.ForClient)
+		defer cancel()
+		defer func() { // also if Origin.Client panics
+			if ticket == nil {
+				c.release(fill.Outcome{Waiters: waitersAfter(refusal)})
+			}
+		}()
+	}
+	return c.cache.origin.Admit(ctx, call)
+}
+
+// waitersAfter returns what a leader's refusal means for those who wait for it.
+func waitersAfter(refusal admit.Refusal) coalesce.Outcome {
+	switch refusal.Cause {
+	case admit.OverBudget:
+		return coalesce.Excused
+	case admit.Busy:
+		return coalesce.Shed
+	}
+	return coalesce.Retry
 }
 
 func (c client) callAs(role coalesce.Role) admit.Call {

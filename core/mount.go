@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/seawall/seawall/core/internal/background"
 	"github.com/seawall/seawall/core/internal/buffers"
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
@@ -109,8 +108,8 @@ func (m *Mount) Serve(call *Call, down Downstream) Result {
 		r.body = r.readBody()
 	}
 	switch reason := m.exempts(&r.Call); {
-	case reason == why.Method && r.job != nil: // it was a read only with something that its client had
-		return worker{r}.report(background.Result{Intercepted: true})
+	case reason == why.Method && r.mark.job != nil && r.mark.job.Sent(r.Request):
+		return r.replayedAsWrite()
 	case reason == why.Method && !rfc.Safe(r.Request.Method):
 		return r.write()
 	case reason == why.Skipped, m.cache.tasks.Closed():

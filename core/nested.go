@@ -84,7 +84,11 @@ func (r *request) delegated(k key.Key) bool {
 	return r.cache.hints.Has(r.routeKey(), hint.Delegated) || k != "" && r.cache.hints.Has(k, hint.Delegated)
 }
 
+// routeKey has the method, since gin and echo give one pattern a route for each.
 func (r *request) routeKey() key.Key {
-	start := r.route.key.At(r.mark.depth)
-	return key.Key(start[:])
+	start, method := r.route.key.At(r.mark.depth), r.Request.Method
+	if method == http.MethodHead {
+		method = http.MethodGet
+	}
+	return key.Key(string(start[:]) + method)
 }

@@ -2,7 +2,6 @@ package core
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 
 	"github.com/seawall/seawall/core/internal/admit"
@@ -89,33 +88,6 @@ func (r *request) exists() bool {
 		exists = r.mount.policy.Exists
 	}
 	return exists == nil || exists(r.passOn(r.Request, mark{job: r.mark.job, asking: r}))
-}
-
-// admit asks for a ticket. If there is none, it releases the request's claim.
-func (r *request) admit(call admit.Call, role coalesce.Role) (ticket *admit.Ticket, refusal admit.Refusal) {
-	ctx := r.Request.Context()
-	if role == coalesce.Leader {
-		var cancel context.CancelFunc
-		ctx, cancel = coalesce.Detach(ctx, r.lookup.Purpose)
-		defer cancel()
-		defer func() { // also if Origin.Client panics
-			if ticket == nil {
-				r.release(fill.Outcome{Waiters: waitersAfter(refusal, r.job == nil)})
-			}
-		}()
-	}
-	return r.cache.origin.Admit(ctx, call)
-}
-
-// waitersAfter returns what a leader's refusal means for those who wait for it.
-func waitersAfter(refusal admit.Refusal, ofClient bool) coalesce.Outcome {
-	switch {
-	case refusal.Cause == admit.OverBudget:
-		return coalesce.Excused
-	case refusal.Cause == admit.Busy && ofClient:
-		return coalesce.Shed
-	}
-	return coalesce.Retry
 }
 
 // call returns the request as the origin's limits see it.

@@ -2,7 +2,9 @@ package values_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -121,5 +123,26 @@ func TestPageIsNotStoredIfItsValueIsInvalidatedMeanwhile(t *testing.T) {
 		g := newGroup(a, values.Options{}, numbered)
 		a.Route("/p", hourLong, func(c Call) { g.page(c); a.Check(g.Invalidate(a.Context(), "k")) })
 		a.Get("/p").Is(200, "k2").Via("fwd=miss; detail=invalidated")
+	})
+}
+
+// Its own end is drawn at random, and may come before its value's.
+func TestPinnedPageSettlesNoSoonerThanItsValue(t *testing.T) {
+	Run(t, func(a *App) {
+		var replica atomic.Int64
+		g := newGroup(a, values.Options{TTL: time.Hour}, func(context.Context, string, int) (string, error) { return fmt.Sprint(replica.Load()), nil })
+		a.Route("/p/{id}", hourLong, func(c Call) { c.Say(g.text(c.R.Context(), c.R.URL.Path)) })
+		var pages []string
+		for i := range 30 {
+			pages = append(pages, fmt.Sprint("/p/", i))
+			a.Check(a.Attach().Pin(a.Context(), pages[i], core.PinOptions{Site: core.Site{Base: "http://" + Host}, Every: time.Hour}))
+		}
+		a.Check(g.Invalidate(a.Context(), pages...))
+		time.Sleep(time.Second)
+		replica.Store(1)
+		time.Sleep(3 * time.Second)
+		for _, page := range pages {
+			a.Get(page).Is(200, "1")
+		}
 	})
 }

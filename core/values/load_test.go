@@ -191,3 +191,56 @@ func TestCycleIsAnError(t *testing.T) {
 		})
 	}
 }
+
+func TestStreamHasNoSlotToLendItsLoads(t *testing.T) {
+	Each(t, func(a *App) {
+		g := newGroup(a, values.Options{}, numbered)
+		a.Route("/p", hourLong, func(c Call) {
+			c.Set("Content-Type: text/event-stream")
+			c.Flush()
+			a.Check(a.Cache().SetShare(a.Context(), 0))
+			g.page(c)
+		})
+		a.Get("/p").Is(200, values.ErrBusy.Error())
+	})
+}
+
+func TestCallerDoesNotWaitBehindARefreshThatIsWaiting(t *testing.T) {
+	Run(t, func(a *App) {
+		a.Options.Origin = core.Origin{MaxConcurrent: 1, MaxWait: Work / 10}
+		g := newGroup(a, values.Options{Refresh: core.Logical}, slow(numbered))
+		g.want("k", "k1")
+		time.Sleep(time.Minute)
+		hog := g.start(a.Context(), "hog")
+		g.want("k", "k1")
+		a.Check(g.Invalidate(a.Context(), "k"))
+		g.want("k", values.ErrBusy)
+		<-hog
+		time.Sleep(time.Second)
+	})
+}
+
+// touchy is opaque, and can read only what its own build has written.
+type touchy struct{ build byte }
+
+var build byte
+
+func (touchy) MarshalText() ([]byte, error) { return []byte{build}, nil }
+
+func (t *touchy) UnmarshalText(b []byte) error {
+	if t.build = b[0]; t.build != build {
+		panic("another format")
+	}
+	return nil
+}
+
+func TestValueWhoseTypeCannotReadItBackIsAMiss(t *testing.T) {
+	Run(t, func(a *App) {
+		for i, in := range a.WithRedis().Fleet(2) {
+			build = byte(i)
+			get, _ := accessors(in, func(int64) touchy { return touchy{} })
+			a.Equal("the value", get(), touchy{build})
+		}
+		a.WantCalls(2)
+	})
+}

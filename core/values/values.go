@@ -129,7 +129,12 @@ func (g *Group[T]) decode(b []byte) (T, error) {
 }
 
 // decodeForAll checks that b can be read, and returns its value if assigning that makes a copy.
-func (g *Group[T]) decodeForAll(b []byte) (entry.Decoded, error) {
+func (g *Group[T]) decodeForAll(b []byte) (_ entry.Decoded, err error) {
+	defer func() { // a type's own method may not expect what another build has written
+		if v := recover(); v != nil {
+			err = fmt.Errorf("seawall: reading back a value of %s panicked: %v", g.entries.Name, v)
+		}
+	}()
 	v, err := g.decode(b)
 	if err != nil || !g.codec.Plain {
 		return nil, err

@@ -70,8 +70,11 @@ type Carrier struct {
 // job on r. It isn't if it lies on the way to the right one, or if a handler has
 // made r from the job's own request.
 func (j *Job) IsFor(pool *Pool, depth uint8, r *http.Request) bool {
-	return j.pool == pool && j.Target.URI == r.RequestURI && (j.Primary == "" || j.Depth == depth)
+	return j.pool == pool && j.Sent(r) && (j.Primary == "" || j.Depth == depth)
 }
+
+// Sent reports whether r is the job's own request, and not one that a handler has made from that.
+func (j *Job) Sent(r *http.Request) bool { return j.Target.URI == r.RequestURI }
 
 // RestoreHeaders gives r, the job's request, the headers of its client's key again.
 // Outer middleware may have set one from the address, such as a country.

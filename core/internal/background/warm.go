@@ -87,11 +87,13 @@ func (w *Warmer) pass(ctx context.Context, urls iter.Seq[string], count func(str
 	w.writes.await(ctx)
 }
 
-// fetchSettled fetches a URL that had just been invalidated a second time, since its first entry soon ends.
+// fetchSettled fetches a URL that had just been invalidated again, since its first entry soon ends.
 func (w *Warmer) fetchSettled(ctx context.Context, url string) Result {
 	r := w.fetch(ctx, url)
-	if e := r.Entry; e != nil && e.Is(entry.Unsettled) && clock.Sleep(ctx, e.Expires.Sub(w.Pool.Clock.Now())) {
-		return w.fetch(ctx, url)
+	for range 3 { // what it includes may settle later than it does
+		if e := r.Entry; e != nil && e.Is(entry.Unsettled) && clock.Sleep(ctx, e.Expires.Sub(w.Pool.Clock.Now())) {
+			r = w.fetch(ctx, url)
+		}
 	}
 	return r
 }

@@ -134,7 +134,7 @@ func (rt *Route) Run(o Order) Answer {
 	c.client = client{order: &o, start: c.start.Time, checksValidators: c.request.hidValidators}
 	c.recorder = capture.New(o.Writer, rt.Rules.MaxBody, rt.Budget, c.decide)
 	defer c.recorder.Close()
-	c.recorder.Book().Admitted = o.Admitted
+	c.recorder.Book().Admitted.Store(o.Admitted)
 	c.progress.begin(c)
 
 	handlerReturned, concluded := false, false

@@ -98,6 +98,7 @@ func (p *progress) tell(o Outcome, final bool) {
 	}
 	if order.Role != coalesce.Bypass {
 		order.Ticket.LeaveGate()
+		p.call.recorder.Book().Admitted.Store(false)
 	}
 	order.Report(o)
 	p.call.request.reattach()

@@ -38,7 +38,7 @@ func ReadBody(r *http.Request) *Body {
 	switch size := int64(len(b.Bytes)); {
 	case size == MaxBodySize && (r.ContentLength != size || r.Header["Content-Encoding"] != nil):
 		return nil
-	case size < r.ContentLength, size == 0 && r.ContentLength < 0:
+	case size < r.ContentLength, r.ContentLength < 0 && len(bytes.TrimSpace(b.Bytes)) == 0:
 		return nil
 	}
 	h := sha256.New()

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/seawall/seawall/core/internal/admit"
+	"github.com/seawall/seawall/core/internal/background"
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/coalesce"
 	"github.com/seawall/seawall/core/internal/entry"
@@ -110,10 +111,7 @@ func (r *get) filtered() result {
 // fetch finds a copy, in Redis or by waiting for another's load, or else loads
 // the value. It calls report once.
 func (r *get) fetch(ctx context.Context, report func(result)) {
-	waiting := ctx
-	if r.caller != nil {
-		waiting = r.caller.present
-	}
+	waiting := r.caller.present
 	var failure error
 	role, claim := r.Flights.Await(waiting, coalesce.Request{Lookup: r.lookup, StaleWillDo: r.staleWillDo, OnFailure: func(err error) { failure = err }})
 	switch {
@@ -125,38 +123,40 @@ func (r *get) fetch(ctx context.Context, report func(result)) {
 		if ticket, refusal := r.admit(ctx); ticket != nil {
 			r.load(ctx, claim, ticket, report)
 		} else {
-			claim.Release(ctx, coalesce.Result{Outcome: r.waitersOfRefused(), Found: r.lookup.Found})
+			claim.Release(ctx, coalesce.Result{Outcome: coalesce.Shed, Found: r.lookup.Found})
 			report(r.refused(nil, refusal))
 		}
 	}
 }
 
-func (r *get) waitersOfRefused() coalesce.Outcome {
-	if r.caller == nil {
-		return coalesce.Retry // they are clients, and go before a refresh
+// refresh is fetch for nobody.
+func (r *get) refresh(ctx context.Context) {
+	if role, claim, ticket := background.AwaitTurn(ctx, r.Flights, r.Origin, r.lookup, r.call(admit.Background)); ticket != nil {
+		r.load(ctx, claim, ticket, func(result) {})
+	} else if role == coalesce.Refused && r.Origin.Switch.Share() == 0 {
+		r.Pool.Hints.Set(r.lookup.Key, hint.RefreshFailed)
 	}
-	return coalesce.Shed
 }
 
 // admit waits for a ticket, until work that must not wait asks for the value too.
 // That may be holding the very slot that this load would wait for.
 func (r *get) admit(ctx context.Context) (*admit.Ticket, admit.Refusal) {
-	call := admit.Call{
-		Class: admit.Fill, Limit: r.limit, Route: r.Name, Page: r.page(), NoWait: r.lookup.HasBackup(),
-		Client: func() admit.Client { return admit.Client{Address: string(r.lookup.Key)} }, Allowance: &r.allowance,
-	}
-	if r.caller == nil {
-		call.Class = admit.Background
-	}
 	patience, done := r.waits.patience(ctx, r.lookup.Key)
 	defer done()
 	if !r.admitted && patience.Err() == nil {
-		if ticket, refusal := r.Origin.Admit(patience, call); refusal.Cause != admit.Cancelled || ctx.Err() != nil {
+		if ticket, refusal := r.Origin.Admit(patience, r.call(admit.Fill)); refusal.Cause != admit.Cancelled || ctx.Err() != nil {
 			return ticket, refusal
 		}
 	}
-	call.Class = admit.Write
-	return r.Origin.Admit(ctx, call)
+	return r.Origin.Admit(ctx, r.call(admit.Write))
+}
+
+// call returns the load as the origin's limits see it. It has no client, so its key stands for one.
+func (r *get) call(class admit.Class) admit.Call {
+	return admit.Call{
+		Class: class, Limit: r.limit, Route: r.Name, Page: r.page(), NoWait: r.lookup.HasBackup(),
+		Client: func() admit.Client { return admit.Client{Address: string(r.lookup.Key)} }, Allowance: &r.allowance,
+	}
 }
 
 func (r *get) page() admit.Page { return admit.Page{URI: string(r.lookup.Key)} }
@@ -167,10 +167,8 @@ func (r *get) staleWillDo() bool { return r.Pool.Workers > 0 || r.Pool.Refreshin
 // served answers with the copy, and queues its refresh if that is due.
 func (r *get) served() result {
 	g, id, k, e := r.Group, r.id, r.lookup.Key, r.lookup.Copy.Entry
-	if r.lookup.Purpose == store.ForClient && r.lookup.Due() && g.Pool.Workers > 0 && !g.Pool.Refreshing(k) {
-		g.Pool.EnqueueFunc(k, e.Expires.Add(e.Stale), len(id), func(ctx context.Context) {
-			g.newGet(k, id, store.ForRefresh).fetch(ctx, func(result) {})
-		})
+	if r.lookup.Due() && g.Pool.Workers > 0 && !g.Pool.Refreshing(k) {
+		g.Pool.EnqueueFunc(k, e.Expires.Add(e.Stale), len(id), func(ctx context.Context) { g.newGet(k, id, store.ForRefresh).refresh(ctx) })
 	}
 	return result{entry: e, event: observe.Request{Outcome: observe.Served(e, observe.Found(r.lookup))}}
 }

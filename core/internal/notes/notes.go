@@ -7,6 +7,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/clock"
@@ -30,13 +31,14 @@ type Notes struct {
 type Limit struct {
 	Expires    time.Time // when the first of them stops being fresh
 	StaleUntil time.Time // when one of them may no longer be served
+	Unsettled  bool      // one of them may hold data from before its invalidation
 }
 
 // A Book takes notes from any goroutine. A nil Book drops them.
 type Book struct {
 	// Admitted says that the work holds a slot at the origin, or needs none, and
 	// so must not wait for one for the values that it loads.
-	Admitted bool
+	Admitted atomic.Bool
 
 	mu    sync.Mutex
 	notes Notes
@@ -60,7 +62,7 @@ func From(ctx context.Context) *Book {
 }
 
 // IsAdmitted reports false of a nil Book.
-func (b *Book) IsAdmitted() bool { return b != nil && b.Admitted }
+func (b *Book) IsAdmitted() bool { return b != nil && b.Admitted.Load() }
 
 // Add takes more notes.
 func (b *Book) Add(more Notes) {
@@ -71,7 +73,7 @@ func (b *Book) Add(more Notes) {
 	defer b.mu.Unlock()
 	n := &b.notes
 	n.Tags, n.Failed = AddTags(n.Tags, more.Tags), n.Failed || more.Failed
-	n.Expires, n.StaleUntil = earlier(n.Expires, more.Expires), earlier(n.StaleUntil, more.StaleUntil)
+	n.Limit = Limit{earlier(n.Expires, more.Expires), earlier(n.StaleUntil, more.StaleUntil), n.Unsettled || more.Unsettled}
 }
 
 // Include notes that the work is built from e, whose times are on c, and so ends with it.
@@ -81,7 +83,7 @@ func (b *Book) Include(e *entry.Entry, c clock.Clock) {
 	}
 	n := Notes{Tags: e.Names}
 	if !e.Is(entry.Pinned) || e.Is(entry.Unsettled) {
-		n.Limit = Limit{c.Wall(e.Expires), c.Wall(e.Expires.Add(e.Stale))}
+		n.Limit = Limit{c.Wall(e.Expires), c.Wall(e.Expires.Add(e.Stale)), e.Is(entry.Unsettled)}
 	}
 	b.Add(n)
 }

@@ -105,11 +105,7 @@ func (s *Store) complete(l *Lookup, d Draft, k key.Key) *entry.Entry {
 	}
 	e.Expires = now.Add(d.Life.Fresh - time.Duration(l.Rules.Jitter*l.jitterFraction()*float64(max(d.Life.Fresh, 0))))
 	s.settle(&e, d.Start)
-	if limit := d.Limit; !limit.Expires.IsZero() {
-		if e.Expires = min(e.Expires, s.Clock.At(limit.Expires)); e.Expires.Add(d.Life.Stale) > s.Clock.At(limit.StaleUntil) {
-			e.Flags |= entry.NeverStale
-		}
-	}
+	s.limit(&e, d)
 	l.Rules.apply(&e, d.Life)
 	if (e.Owned() || k.Scoped()) && e.UsedPastDue() {
 		e.Names = append(e.Names, ownName(k))
@@ -131,6 +127,21 @@ func (s *Store) settle(e *entry.Entry, start Start) {
 	e.Flags |= entry.Unsettled
 	e.Expires = min(e.Expires, last.Any.Add(s.Settle+rand.N(s.Settle)))
 	if last.Hard > since { // whoever only expired it has accepted a stale copy
+		e.Flags |= entry.NeverStale
+	}
+}
+
+// limit keeps an entry from outliving those that it includes.
+func (s *Store) limit(e *entry.Entry, d Draft) {
+	if d.Limit.Expires.IsZero() {
+		return
+	}
+	e.Expires = min(e.Expires, s.Clock.At(d.Limit.Expires))
+	if d.Limit.Unsettled {
+		e.Flags |= entry.Unsettled
+	}
+	// Even a pin, which has no span of its own for it, may not be served stale then.
+	if e.Expires.Add(max(d.Life.Stale, 1)) > s.Clock.At(d.Limit.StaleUntil) {
 		e.Flags |= entry.NeverStale
 	}
 }
