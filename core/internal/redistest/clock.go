@@ -34,34 +34,37 @@ func (c *miniClock) synchronize(_ *socket, trip Trip) (Trip, error) {
 //go:embed clock.lua
 var clockScript string
 
-// future is how far a scriptClock moves each expiry, in milliseconds.
-const future = 200 * 365 * 24 * 60 * 60 * 1000
+// stretch is how many of the server's milliseconds stand for one tick: about 17
+// minutes, so that the real time which a test takes is lost in rounding.
+const stretch = 1 << 20
 
 // A scriptClock works around the clock of a real server, which can't be set.
-// Scripts are told the bubble's time. Each expiry is moved so far ahead that
-// the server never acts on it, and the key is deleted from here when the bubble
-// gets there. It needs Redis 7, for PEXPIRETIME.
+// Scripts are told the bubble's time. That is counted in ticks, which are its
+// milliseconds since the server started. A key that is to expire at some tick
+// is given that many stretches to live, so the server never acts on it, and
+// PTTL still tells the tick. The key is deleted from here when the bubble gets there.
 type scriptClock struct {
-	last     int64            // It is the millisecond of the last sweep.
+	start    int64            // It is the Unix millisecond of tick 0.
+	last     int64            // It is the tick of the last sweep.
 	touched  map[string]bool  // These keys' expiries may have changed since then.
-	expiries map[string]int64 // The times are moved ahead, like the server's.
+	expiries map[string]int64 // They are in ticks.
 	soonest  int64
 }
 
 func newScriptClock() *scriptClock {
-	return &scriptClock{touched: map[string]bool{}, expiries: map[string]int64{}}
+	return &scriptClock{start: time.Now().UnixMilli() - 1, touched: map[string]bool{}, expiries: map[string]int64{}}
 }
 
 func (c *scriptClock) synchronize(server *socket, trip Trip) (Trip, error) {
 	now := time.Now()
-	moved := now.UnixMilli() + future
-	if moved > c.last {
-		c.last = moved
+	tick := now.UnixMilli() - c.start
+	if tick > c.last {
+		c.last = tick
 		if err := c.sweep(server); err != nil {
 			return nil, err
 		}
 	}
-	times := Command{strconv.FormatInt(moved, 10), strconv.FormatInt(now.UnixMicro(), 10)}
+	times := Command{strconv.Itoa(stretch), strconv.FormatInt(tick, 10), strconv.FormatInt(now.UnixMicro(), 10)}
 	sent := slices.Clone(trip)
 	for i, cmd := range sent {
 		switch name := cmd[0]; {
@@ -84,7 +87,7 @@ func (c *scriptClock) synchronize(server *socket, trip Trip) (Trip, error) {
 func (c *scriptClock) sweep(server *socket) error {
 	var ask Trip
 	for key := range c.touched {
-		ask = append(ask, Command{"PEXPIRETIME", key})
+		ask = append(ask, Command{"PTTL", key})
 	}
 	c.touched = map[string]bool{}
 	replies, err := server.exchange(ask)
@@ -92,7 +95,8 @@ func (c *scriptClock) sweep(server *socket) error {
 		return err
 	}
 	for i, reply := range replies {
-		if key, at := ask[i][1], number(reply); at > 0 {
+		if key, left := ask[i][1], number(reply); left > 0 {
+			at := (left + stretch - 1) / stretch
 			c.expiries[key], c.soonest = at, min(c.soonest, at)
 		} else {
 			delete(c.expiries, key)

@@ -1,9 +1,12 @@
 package redistest
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -68,6 +71,29 @@ func StartCluster(t testing.TB, args ...string) *Cluster {
 	return c
 }
 
+// OneShard starts a server in cluster mode that has every slot, as a serverless
+// offer looks to its clients. It works in a [Bubble].
+func OneShard(t testing.TB) *Server {
+	t.Helper()
+	s := Real(t, "--cluster-enabled", "yes")
+	add := []any{"CLUSTER", "ADDSLOTS"}
+	for slot := range clusterSlots {
+		add = append(add, slot)
+	}
+	s.Do(add...)
+	s.check("form a cluster", outside(t, func() error {
+		client := redis.NewClient(&redis.Options{Addr: s.Addr, ReadTimeout: patience})
+		defer client.Close()
+		for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+			if strings.Contains(client.ClusterInfo(context.Background()).Val(), "cluster_state:ok") {
+				return nil
+			}
+		}
+		return errors.New("it didn't come up")
+	}))
+	return s
+}
+
 func shardOfSlot(slot int) int { return slot * clusterShards / clusterSlots }
 
 func (c *Cluster) nodes() []*Server {
@@ -113,5 +139,40 @@ func (c *Cluster) Failover(shard Shard) {
 	shard.awaitPromotion()
 	for _, node := range c.liveNodes() {
 		Eventually(c.t, "the cluster is up", node.clusterIsUp)
+	}
+}
+
+// A Migration is a slot on its way from one master to another.
+type Migration struct {
+	cluster  *Cluster
+	slot     any
+	from, to *Server
+}
+
+// Migrate begins to move key's slot to the next shard. No key has moved yet.
+func (c *Cluster) Migrate(key string) *Migration {
+	c.t.Helper()
+	from := c.ShardOf(key)
+	to := c.Shards[(slices.Index(c.Shards, from)+1)%len(c.Shards)]
+	m := &Migration{c, from.Master.Do("CLUSTER", "KEYSLOT", key), from.Master, to.Master}
+	m.to.Do("CLUSTER", "SETSLOT", m.slot, "IMPORTING", m.from.Do("CLUSTER", "MYID"))
+	m.from.Do("CLUSTER", "SETSLOT", m.slot, "MIGRATING", m.to.Do("CLUSTER", "MYID"))
+	return m
+}
+
+// Move moves the given keys, or all that are left.
+func (m *Migration) Move(keys ...any) {
+	m.cluster.t.Helper()
+	if len(keys) == 0 {
+		keys = m.from.Do("CLUSTER", "GETKEYSINSLOT", m.slot, 1<<20).([]any)
+	}
+	m.from.Do(append([]any{"MIGRATE", loopback, m.to.port(), "", 0, patience.Milliseconds(), "KEYS"}, keys...)...)
+}
+
+// Finish gives the slot to its new master.
+func (m *Migration) Finish() {
+	m.cluster.t.Helper()
+	for _, master := range []*Server{m.to, m.from} {
+		master.Do("CLUSTER", "SETSLOT", m.slot, "NODE", m.to.Do("CLUSTER", "MYID"))
 	}
 }

@@ -24,6 +24,7 @@ type link struct {
 
 	subscribes bool
 	channels   []string
+	login      login
 	lossy      bool // It has dropped bytes, so it can never carry any again.
 }
 
@@ -86,6 +87,10 @@ func (l *link) execute() bool {
 	if p.hold != nil {
 		close(p.hold.caught)
 	}
+	if p.hold != nil && p.hold.loses {
+		l.locked(l.close)
+		return false
+	}
 	l.locked(func() { l.post(l.replies, &parcel{bytes: reply, hold: p.hold}) })
 	return true
 }
@@ -120,6 +125,9 @@ func (l *link) post(queue chan<- *parcel, p *parcel) {
 		l.lossy = true
 	default:
 		p.due = time.Now().Add(f.delay)
+		if f.bandwidth > 0 {
+			p.due = p.due.Add(time.Duration(len(p.bytes)) * time.Second / time.Duration(f.bandwidth))
+		}
 		select {
 		case queue <- p:
 		default:

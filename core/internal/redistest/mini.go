@@ -2,11 +2,13 @@ package redistest
 
 import (
 	"net"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
+	"github.com/alicebob/miniredis/v2/server"
 )
 
 // mini is miniredis, whose keys expire only when it is told that time has
@@ -42,6 +44,7 @@ func (m *mini) start(keepData bool) error {
 	if err := m.server.StartAddr(m.addr); err != nil {
 		return err
 	}
+	m.server.Server().SetPreHook(answerInfo)
 	if m.simulated {
 		m.stopClock = func() {}
 		return nil
@@ -65,6 +68,15 @@ func (m *mini) start(keepData bool) error {
 		clock.Wait()
 	}
 	return nil
+}
+
+// answerInfo says, as a real server does, that there is no limit on memory.
+func answerInfo(peer *server.Peer, name string, args ...string) (answered bool) {
+	if name != "INFO" || !slices.Equal(args, []string{"memory"}) {
+		return false
+	}
+	peer.WriteBulk("# Memory\r\nmaxmemory:0\r\n")
+	return true
 }
 
 func (m *mini) tick() {

@@ -28,6 +28,7 @@ type Proxy struct {
 
 type faults struct {
 	delay            time.Duration
+	bandwidth        int
 	cut              bool
 	cutSubscriptions bool
 	blackhole        bool
@@ -37,6 +38,7 @@ type hold struct {
 	match    func(Command) bool
 	caught   chan struct{}
 	released chan struct{}
+	loses    bool // The reply never comes.
 }
 
 // Proxy returns a new network in front of s, which must be in a [Bubble].
@@ -73,6 +75,9 @@ func (p *Proxy) dial(context.Context, string, string) (net.Conn, error) {
 
 // Delay holds up each write, in each direction, for d.
 func (p *Proxy) Delay(d time.Duration) { p.change(func(f *faults) { f.delay = d }) }
+
+// Throttle has each connection carry that many bytes of replies a second.
+func (p *Proxy) Throttle(bytes int) { p.change(func(f *faults) { f.bandwidth = bytes }) }
 
 // Cut closes every connection, and each new one until [Proxy.Heal].
 func (p *Proxy) Cut() { p.change(func(f *faults) { f.cut = true }) }
@@ -116,6 +121,17 @@ func (p *Proxy) HoldReply(match func(Command) bool) (caught <-chan struct{}, rel
 		p.holds = slices.DeleteFunc(p.holds, func(other *hold) bool { return other == h })
 		close(h.released)
 	})
+}
+
+// LoseReply lets the next command that matches run, and then closes its
+// connection, so that a client with default options sends it again. lost is
+// closed when that happens.
+func (p *Proxy) LoseReply(match func(Command) bool) (lost <-chan struct{}) {
+	h := &hold{match: match, caught: make(chan struct{}), loses: true}
+	p.relay.mu.Lock()
+	defer p.relay.mu.Unlock()
+	p.holds = append(p.holds, h)
+	return h.caught
 }
 
 // Record returns the round trips that began while f ran, in order. It leaves

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -23,9 +24,10 @@ type relay struct {
 	addr  string
 	clock clock
 
-	mu       sync.Mutex // It also guards the server's proxies and their links.
-	commands *socket    // It is nil while the server is down.
-	messages *socket    // It is subscribed to every channel.
+	mu       sync.Mutex        // It also guards the server's proxies and their links.
+	commands *socket           // It is nil while the server is down.
+	messages *socket           // It is subscribed to every channel.
+	users    map[login]*socket // They carry the commands of clients that log in.
 	links    map[*link]struct{}
 	thawed   chan struct{} // It is nil unless the server is frozen.
 }
@@ -34,6 +36,7 @@ func (r *relay) connect() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var errs [2]error
+	r.users = map[login]*socket{}
 	r.commands, errs[0] = dialSocket(r.addr, Command{"HELLO", "3"})
 	r.messages, errs[1] = dialSocket(r.addr, Command{"PSUBSCRIBE", "*"})
 	return errors.Join(errs[:]...)
@@ -42,7 +45,7 @@ func (r *relay) connect() error {
 // disconnect closes every connection, and refuses new ones until connect.
 func (r *relay) disconnect() {
 	r.mu.Lock()
-	for _, s := range []*socket{r.commands, r.messages} {
+	for _, s := range slices.AppendSeq([]*socket{r.commands, r.messages}, maps.Values(r.users)) {
 		if s != nil {
 			_ = s.Close()
 		}
@@ -88,19 +91,29 @@ func (r *relay) run(l *link, trip Trip) ([]byte, error) {
 	if l.isClosed() {
 		return nil, nil
 	}
-	if trip[0][0] == "SUBSCRIBE" {
-		return l.subscribe(trip[0][1:]), nil
+	switch first := trip[0]; {
+	case first[0] == "SUBSCRIBE":
+		return r.subscribe(l, first)
+	case first[0] == "AUTH", first[0] == "HELLO" && len(first) > 2:
+		return r.logIn(l, first)
 	}
 
 	sent, err := r.clock.synchronize(r.commands, trip)
 	if err != nil {
 		return nil, err
 	}
-	publishes := slices.ContainsFunc(trip, mayPublish)
-	if publishes {
-		sent = append(slices.Clip(sent), Command{"PUBLISH", barrier, ""})
+	publishes, marker := slices.ContainsFunc(trip, mayPublish), Command{"PUBLISH", barrier, ""}
+	server, restricted := r.users[l.login]
+	if !restricted {
+		server = r.commands
 	}
-	replies, err := r.commands.exchange(sent)
+	if publishes && !restricted {
+		sent = append(slices.Clip(sent), marker)
+	}
+	replies, err := server.exchange(sent)
+	if err == nil && publishes && restricted {
+		_, err = r.commands.exchange(Trip{marker})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -132,10 +145,41 @@ func (r *relay) forwardMessages() error {
 	}
 }
 
-func (l *link) subscribe(channels []string) (reply []byte) {
-	for _, channel := range channels {
+// A login is the name and password of an ACL user.
+type login struct{ user, password string }
+
+func (u login) hello() Command { return Command{"HELLO", "3", "AUTH", u.user, u.password} }
+
+// logIn answers a command that ends in a user and a password.
+func (r *relay) logIn(l *link, cmd Command) ([]byte, error) {
+	u := login{cmd[len(cmd)-2], cmd[len(cmd)-1]}
+	if r.users[u] == nil {
+		s, err := dialSocket(r.addr, u.hello())
+		if err != nil {
+			return nil, err
+		}
+		r.users[u] = s
+	}
+	l.login = u
+	replies, err := r.users[u].exchange(Trip{cmd})
+	return bytes.Join(replies, nil), err
+}
+
+// subscribe first asks the server whether a user may, on a connection that it then closes.
+func (r *relay) subscribe(l *link, cmd Command) (reply []byte, err error) {
+	if l.login != (login{}) {
+		s, err := dialSocket(r.addr, l.login.hello())
+		if err != nil {
+			return nil, err
+		}
+		defer s.Close()
+		if replies, err := s.exchange(Trip{cmd}); err != nil || replies[0][0] == '-' {
+			return bytes.Join(replies, nil), err
+		}
+	}
+	for _, channel := range cmd[1:] {
 		l.channels = append(l.channels, channel)
 		reply = fmt.Appendf(reply, "*3\r\n$9\r\nsubscribe\r\n$%d\r\n%s\r\n:%d\r\n", len(channel), channel, len(l.channels))
 	}
-	return reply
+	return reply, nil
 }
