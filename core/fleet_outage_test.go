@@ -95,10 +95,11 @@ func TestFleetStopsAskingASlowRedis(t *testing.T) {
 		f.awaitRedisUse(in)
 
 		network.Delay(75 * time.Millisecond) // each way
-		in.get(shopCold()).Within(redisCost) // This one finds out.
+		in.get(shopCold()).Within(redisCost) // This one casts doubt, and a probe settles it.
+		time.Sleep(redisCost)
 		for range 20 {
 			trips := network.Record(func() { in.expectVersion(shopCold(), 0); time.Sleep(100 * time.Millisecond) })
-			if slices.ContainsFunc(slices.Concat(trips...), func(cmd Command) bool { return cmd[0] == "MGET" }) {
+			if slices.ContainsFunc(slices.Concat(trips...), func(cmd Command) bool { return cmd.Mentions(fleetPrefix + "l:") || cmd[0] == "GETRANGE" && cmd[3] != "0" }) {
 				t.Fatal("a miss asked Redis")
 			}
 		}

@@ -83,7 +83,7 @@ func fleetLastKeyRead(f *shop, network *redistest.Proxy, url string) (key string
 	in := f.joinThrough(network.Client())
 	defer in.Close()
 	for _, cmd := range slices.Concat(network.Record(func() { in.get(url).Via(RedisHit) })...) {
-		if cmd[0] == "MGET" {
+		if cmd[0] == "GETRANGE" {
 			key = cmd[1]
 		}
 	}
@@ -102,7 +102,7 @@ func TestFleetKeepsNoCopyFromRedisThatAnInvalidationOvertook(t *testing.T) {
 			f.warm(url)
 			last := fleetLastKeyRead(f, network, url)
 			f.awaitRedisUse(reader)
-			caught, release := network.HoldReply(func(cmd redistest.Command) bool { return cmd[0] == "MGET" && cmd[1] == last })
+			caught, release := network.HoldReply(func(cmd redistest.Command) bool { return cmd[0] == "GETRANGE" && cmd[1] == last })
 			defer release()
 			reply := reader.start(url)
 			select {
@@ -134,7 +134,7 @@ func TestFleetKeepsNoCopyFromRedisThatAnUnconfirmedInvalidationOvertook(t *testi
 		url := shopCold()
 		f.warm(url)
 		f.awaitRedisUse(in)
-		caught, release := network.HoldReply(func(cmd redistest.Command) bool { return cmd[0] == "MGET" })
+		caught, release := network.HoldReply(func(cmd redistest.Command) bool { return cmd[0] == "GETRANGE" })
 		defer release()
 		reply := in.start(url)
 		select {

@@ -47,14 +47,33 @@ type RedisStats struct {
 	// InvalidationLag is the time from the start of an invalidation, on any
 	// instance, to its effect on this one.
 	InvalidationLag Histogram
+	// Refusals are what Redis doesn't allow at present. Each was logged when it began.
+	Refusals []RedisRefusal
+}
+
+// A RedisRefusal is a command that an ACL forbids, a write to a full server, or
+// the like. Its texts are for people, and may change.
+type RedisRefusal struct {
+	What           string // completes "Redis refuses"
+	Effect, Remedy string
+	Total          bool // this instance can't use Redis at all
 }
 
 // FleetStats are as Redis last told them. Without Redis, this instance is the fleet.
 type FleetStats struct {
+	Namespace              string // Options.Namespace, or its default
 	Instances              int
-	Share                  float64 // see Cache.SetShare
-	Hits, Lookups          uint64  // cacheable requests without an origin call of their own, and all of them
-	RedisBytes, RedisLimit int64   // the estimate that Options.MaxRedis limits, and that limit, or 0 for none
+	Members                []Member // up to 1,024 of the instances, by version and host
+	Share                  float64  // see Cache.SetShare
+	Hits, Lookups          uint64   // cacheable requests without an origin call of their own, and all of them
+	RedisBytes, RedisLimit int64    // the estimate that Options.MaxRedis limits, and that limit, or 0 for none
+}
+
+// A Member is one instance of a fleet.
+type Member struct {
+	Host    string // empty if it runs a release of seawall that doesn't tell
+	Version string // its Options.Version
+	Self    bool   // it is this instance
 }
 
 // RouteStats are the figures of the routes with one name: Policy.Name, else the
@@ -121,9 +140,15 @@ func (c *Cache) Stats() Stats {
 			InvalidationLag: histogram(&c.figures.InvalidationLag),
 		},
 		Fleet: FleetStats{
-			Instances: c.fleet.Instances(), Share: c.origin.Switch.Share(), Hits: status.Tally.Hits, Lookups: status.Tally.Lookups,
+			Namespace: o.Namespace, Instances: c.fleet.Instances(), Share: c.origin.Switch.Share(), Hits: status.Tally.Hits, Lookups: status.Tally.Lookups,
 			RedisBytes: status.Bytes, RedisLimit: status.Budget,
 		},
+	}
+	for _, r := range status.Refusals {
+		s.Redis.Refusals = append(s.Redis.Refusals, RedisRefusal(r))
+	}
+	for _, p := range status.Peers {
+		s.Fleet.Members = append(s.Fleet.Members, Member(p))
 	}
 	s.Gate.InFlight, s.Gate.Queued = c.origin.Load()
 	s.Refresh.Queued, s.Refresh.Running, s.Refresh.Dropped = c.pool.Load()

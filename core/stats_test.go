@@ -119,7 +119,7 @@ func TestStatsFollowRedisAndTheFleet(t *testing.T) {
 
 		proxy.Cut()
 		_ = b.Invalidate(t.Context(), "/p/1") // it is meant to fail
-		b.shop.atOnce("the figures show the outage", func() bool {
+		b.shop.within(redisCost, "the figures show the outage", func() bool {
 			r := b.Stats().Redis
 			return r.Configured && !r.Healthy && r.Errors > 0 && r.Undelivered > 0
 		})

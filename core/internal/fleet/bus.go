@@ -27,27 +27,39 @@ type bus struct {
 }
 
 func (b *bus) listen() {
-	for {
+	var failures backoff
+	for running := true; running; running = failures.wait(b.conn.ctx) {
 		sub := b.conn.Client.Subscribe(b.conn.ctx, b.conn.keys.channel())
 		stop := context.AfterFunc(b.conn.ctx, func() { _ = sub.Close() })
-		b.receive(sub)
+		subscribed, err := b.receive(sub)
 		if stop() {
 			_ = sub.Close()
 		}
-		if !clock.Sleep(b.conn.ctx, heartbeat) {
-			return
+		switch {
+		case subscribed:
+			failures.reset()
+		case denied(err):
+			b.conn.refusals.set(checkSubscribe, noChannel(b.conn.keys), true)
+			clock.Sleep(b.conn.ctx, time.Minute)
 		}
 	}
 }
 
 // receive handles messages until the connection fails or ignores a ping.
-func (b *bus) receive(sub *redis.PubSub) {
+func (b *bus) receive(sub *redis.PubSub) (subscribed bool, _ error) {
 	for pinged := false; ; {
 		reply, err := sub.ReceiveTimeout(b.conn.ctx, time.Second)
+		if subscribed && denied(err) {
+			err = nil // a ping that is refused has been answered
+		}
 		if err != nil && (pinged || !errors.Is(err, os.ErrDeadlineExceeded) || sub.Ping(b.conn.ctx) != nil) {
-			return
+			return subscribed, err
 		}
 		pinged = err != nil
+		if _, ok := reply.(*redis.Subscription); ok {
+			subscribed = true
+			b.conn.refusals.set(checkSubscribe, Refusal{}, false)
+		}
 		m, ok := reply.(*redis.Message)
 		if !ok || len(m.Payload) < len(logMessage) {
 			continue

@@ -32,11 +32,21 @@ func (counterClient) ScriptLoad(_ context.Context, script string) *redis.StringC
 }
 
 func (c counterClient) EvalSha(ctx context.Context, script string, keys []string, args ...any) *redis.Cmd {
-	var cmd *redis.Cmd
+	words := []any{"eval", script, len(keys)}
+	for _, key := range keys {
+		words = append(words, key)
+	}
+	cmd := redis.NewCmd(ctx, append(words, args...)...)
+	cmd.SetFirstKeyPos(3)
 	if err := c.conn.ask(ctx.Value(allowanceKey{}).(*Allowance), keys, func(p redis.Pipeliner) {
-		cmd = p.Eval(ctx, script, keys, args...)
+		_ = p.Process(ctx, sentOnce{cmd}) // a pipeline only queues it
 	}); err != nil {
 		return redis.NewCmdResult(nil, err)
 	}
 	return cmd
 }
+
+// sentOnce keeps the client from retrying a command. The limiter's script would count again.
+type sentOnce struct{ *redis.Cmd }
+
+func (sentOnce) NoRetry() bool { return true }

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"slices"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -21,7 +22,7 @@ type entries struct {
 }
 
 func newEntries(c *conn, l *log, s *leases, budget int64) *entries {
-	books := &ledger{keys: c.keys, configured: budget}
+	books := &ledger{conn: c, configured: budget}
 	return &entries{c, l, books, newWriter(c, l, s, books), &survey{c, l, books, make(chan chan<- sample)}}
 }
 
@@ -33,6 +34,9 @@ func (s *entries) Get(a *Allowance, k Key, names []entry.Name) (*entry.Entry, Ve
 	}
 	tokens, value := values[:len(names)], values[len(names)]
 	version := Version(value[:min(len(value), headerSize)])
+	if len(value) == largeValue {
+		value = s.getLarge(a, key)
+	}
 	env, ok := decodeEnvelope(key, []byte(value))
 	if !ok {
 		return nil, version
@@ -41,7 +45,7 @@ func (s *entries) Get(a *Allowance, k Key, names []entry.Name) (*entry.Entry, Ve
 	e.Born, e.Expires = v.toLocal(env.born), v.toLocal(env.expires)
 	if e.IsIndex() {
 		// It has no names, so only InvalidateAll ends it. One without an epoch can't tell.
-		if env.epoch != 0 && s.log.stamps.apply(e, env.epoch, env.seq) == nil {
+		if s.log.late.cover(nil) || env.epoch != 0 && s.log.stamps.apply(e, env.epoch, env.seq) == nil {
 			return nil, version
 		}
 		return e, version
@@ -64,29 +68,41 @@ func (s *entries) Get(a *Allowance, k Key, names []entry.Name) (*entry.Entry, Ve
 		}
 		e = t.apply(e, env.seq)
 	}
+	if s.log.late.cover(env.entry.Names) { // first: a name leaves it after its stamp is in
+		return nil, version
+	}
 	return s.log.stamps.apply(e, env.epoch, env.seq), version
 }
 
-// getAll returns the keys' values in one round trip, with "" for those that have none.
+// largeValue is the most of a value that is read in a pipeline with other requests' commands.
+const largeValue = 128 << 10
+
+// getAll returns the keys' values, up to largeValue bytes of each, in one round
+// trip, with "" for those that have none. Each has its own command, since they
+// are in different slots if the server has any.
 func (s *entries) getAll(a *Allowance, keys []string) ([]string, bool) {
-	each := len(keys)
-	if _, ok := s.conn.Client.(*redis.ClusterClient); ok {
-		each = 1 // they are in different slots
-	}
-	var cmds []*redis.SliceCmd
+	cmds := make([]*redis.StringCmd, len(keys))
 	if s.conn.ask(a, keys, func(p redis.Pipeliner) {
-		for some := range slices.Chunk(keys, each) {
-			cmds = append(cmds, p.MGet(s.conn.ctx, some...))
+		for i, key := range keys {
+			cmds[i] = p.GetRange(s.conn.ctx, key, 0, largeValue-1)
 		}
 	}) != nil {
 		return nil, false
 	}
-	values := make([]string, 0, len(keys))
-	for _, cmd := range cmds {
-		for _, value := range cmd.Val() {
-			text, _ := value.(string)
-			values = append(values, text)
-		}
+	values := make([]string, len(keys))
+	for i, cmd := range cmds {
+		values[i] = cmd.Val()
 	}
-	return values, len(values) == len(keys)
+	return values, true
+}
+
+// getLarge returns a whole value, or "" if that takes too long.
+func (s *entries) getLarge(a *Allowance, key string) string {
+	var cmd *redis.StringCmd
+	if s.conn.spend(a, nil, func(left time.Duration) (time.Duration, error) {
+		return s.conn.largeReads.timed(left, func(p redis.Pipeliner) { cmd = p.Get(s.conn.ctx, key) })
+	}) != nil {
+		return ""
+	}
+	return cmd.Val()
 }

@@ -7,7 +7,6 @@ package fleet
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
@@ -17,9 +16,6 @@ import (
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
 )
-
-// ErrAway reports that Redis was not asked, or did not answer in time.
-var ErrAway = errors.New("no timely answer from Redis")
 
 // Config says how an instance takes part in its fleet.
 type Config struct {
@@ -50,6 +46,8 @@ type Fleet interface {
 	Join(Instance)
 	// Status returns what is known without asking Redis.
 	Status() Status
+	// Pulse returns what tells that this process has been paused.
+	Pulse() *Pulse
 	// Close delivers what is queued, if Redis takes it at once, and stops.
 	Close()
 }
@@ -57,9 +55,9 @@ type Fleet interface {
 // A Log carries records to every instance, in one order.
 type Log interface {
 	// Send puts records in the log. After nil, this instance has applied them
-	// and Redis no longer has the entries that they cover. After an error they
-	// are delivered later, no entry is read from Redis until then, and the
-	// caller must apply them here.
+	// and reads no entry that they cover. After an error they are delivered
+	// later, no such entry is read from Redis until then, and the caller must
+	// apply them here.
 	Send(context.Context, []Record) error
 	// CatchUp returns once this instance has applied every record that was in
 	// the log when it was called.
@@ -75,6 +73,7 @@ type Entries interface {
 	// it drops the write or, with wait, waits for room until ctx ends.
 	Put(ctx context.Context, w Write, wait bool)
 	// Sample returns the expiries of the pages among a bounded sample of keys.
+	// The error is ErrRefused if Redis doesn't allow that.
 	Sample(context.Context) ([]Expiry, error)
 }
 
@@ -106,6 +105,8 @@ type Status struct {
 	Undelivered   int   // records waiting for Redis
 	Tally         Tally // the fleet's
 	Bytes, Budget int64 // the budget is zero if there is no limit
+	Refusals      []Refusal
+	Peers         []Peer // by version and host; it must not be changed
 }
 
 // A Tally is the running totals that the instances add up.
@@ -137,7 +138,7 @@ func (t Tally) Since(earlier Tally) (Tally, bool) {
 // New returns a Fleet that has yet to be joined.
 func New(cfg Config) Fleet {
 	if cfg.Client == nil {
-		return &local{share: 1}
+		return &local{share: 1, peers: []Peer{selfOf(cfg)}, pulse: newPulse(nil)}
 	}
 	return newRemote(cfg)
 }

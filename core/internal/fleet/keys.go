@@ -60,11 +60,11 @@ func (s keyspace) tokens(names []entry.Name) []string {
 	return keys
 }
 
-// fixed returns keys that a namespace has one of, and a last one that never exists.
+// fixed returns keys that a namespace has one of. The one named "scratch" exists only inside a script.
 func (s keyspace) fixed(names ...string) []string {
-	keys := make([]string, 0, len(names)+1)
-	for _, name := range append(names, "scratch") {
-		keys = append(keys, s.prefix+"{"+s.home+"}"+name)
+	keys := make([]string, len(names))
+	for i, name := range names {
+		keys[i] = s.prefix + "{" + s.home + "}" + name
 	}
 	return keys
 }

@@ -22,7 +22,10 @@ const (
 )
 
 // A Lease is the right to rebuild one key. It is renewed until it is given to Put.
-type Lease struct{ key, token string }
+type Lease struct {
+	key, token string
+	seen       Version // of the entry that its holder means to replace
+}
 
 type leases struct {
 	conn *conn
@@ -52,7 +55,7 @@ func (s *leases) Lock(ctx context.Context, a *Allowance, k Key, seen Version, wa
 	if !s.conn.breaker.closed() {
 		return Attempt{}
 	}
-	l := &Lease{s.conn.keys.lock(k), s.conn.id + rand.Text()[:12]}
+	l := &Lease{s.conn.keys.lock(k), s.conn.id + rand.Text()[:12], seen}
 	woken := make(chan bool, 1)
 
 	s.mu.Lock()
@@ -71,7 +74,10 @@ func (s *leases) Lock(ctx context.Context, a *Allowance, k Key, seen Version, wa
 		return Attempt{Lease: s.hold(l)} // the script may land late, and then needs its release
 	}
 	switch result, err := cmd.Int(); {
-	case err != nil: // Redis is full, and would take no entry either
+	case outOfMemory(err): // it would take no entry either
+		s.conn.refusals.set(checkMemory, noMemory, true)
+		return Attempt{}
+	case err != nil: // as while the key's slot migrates
 		return Attempt{}
 	case result > 0:
 		return Attempt{Lease: s.hold(l), Changed: result == 2}
@@ -130,7 +136,7 @@ func (s *leases) renew() {
 		s.mu.Unlock()
 		if len(held) > 0 {
 			// A lease that lapses costs one more rebuild, and nothing else.
-			_ = s.conn.do(backgroundTimeout, func(p redis.Pipeliner) {
+			_ = s.conn.requests.do(backgroundTimeout, func(p redis.Pipeliner) {
 				for _, l := range held {
 					p.Eval(s.conn.ctx, renewScript, []string{l.key}, l.token, leaseTime.Milliseconds())
 				}

@@ -8,16 +8,21 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // Classes of entry, which have their own budgets. The values are part of the stored format.
 const pageClass, missingClass = 'p', 'n'
 
+// smallBudget is for a Redis of unknown size. It fits the smallest that are rented out.
+const smallBudget = 16 << 20
+
 // The ledger estimates the bytes that the namespace holds. Each entry is
 // booked under the second in which Redis will drop it, so nothing has to
 // observe an expiry.
 type ledger struct {
-	keys       keyspace
+	conn       *conn
 	configured int64 // Config.Budget
 
 	pages, missing atomic.Int64
@@ -25,14 +30,17 @@ type ledger struct {
 
 	mu       sync.Mutex
 	unbooked map[string]int64
+	// sending is what Redis has not acknowledged. It keeps its number until then,
+	// so that it is booked once however often it is sent.
+	sending []any
+	number  int64
 }
 
 func (l *ledger) budget() int64 {
-	const unsurveyed = 16 << 20
 	if l.configured < 0 {
 		return math.MaxInt64 / 2
 	}
-	return cmp.Or(l.configured, l.surveyed.Load(), unsurveyed)
+	return cmp.Or(l.configured, l.surveyed.Load(), smallBudget)
 }
 
 // usage returns the bytes booked, and the budget or zero if there is no limit.
@@ -72,19 +80,35 @@ func (l *ledger) total(class byte) *atomic.Int64 {
 func (l *ledger) call(due bool) *call {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !due && len(l.unbooked) == 0 {
+	if l.sending == nil && len(l.unbooked) > 0 {
+		for field, n := range l.unbooked {
+			l.sending = append(l.sending, field, n)
+		}
+		clear(l.unbooked)
+		l.number++
+	}
+	if !due && l.sending == nil {
 		return nil
 	}
-	args := []any{longest.Milliseconds()}
-	for field, n := range l.unbooked {
-		args = append(args, field, n)
+	args := append([]any{longest.Milliseconds(), l.conn.id, l.number}, l.sending...)
+	return &call{script: ledgerScript, keys: l.conn.keys.fixed("ledger"), args: args, then: l.take}
+}
+
+func (l *ledger) take(cmd *redis.Cmd) {
+	reply, err := cmd.Int64Slice()
+	if err != nil {
+		return
 	}
-	clear(l.unbooked)
-	pages, missing := l.pages.Load(), l.missing.Load()
-	return &call{script: ledgerScript, keys: l.keys.fixed("ledger"), args: args, then: func(reply []int64) {
-		l.pages.Add(reply[0] - pages) // what was booked meanwhile stays counted
-		l.missing.Add(reply[1] - missing)
-	}}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	totals := map[byte]int64{pageClass: reply[0], missingClass: reply[1]}
+	for field, n := range l.unbooked { // what was booked meanwhile stays counted
+		totals[field[0]] += n
+	}
+	l.sending = nil
+	for class, n := range totals {
+		l.total(class).Store(n)
+	}
 }
 
 // keepUntil rounds the end of a life up, by at most a second or a sixteenth,

@@ -12,7 +12,9 @@ import (
 // local is the fleet of an instance without Redis. It shares no entries, its
 // leases are always free, and its log has one reader.
 type local struct {
-	self Instance
+	self  Instance
+	peers []Peer
+	pulse *Pulse // it never runs
 
 	mu    sync.Mutex
 	share float64
@@ -21,7 +23,8 @@ type local struct {
 func (l *local) Join(self Instance) { l.self = self }
 func (*local) Close()               {}
 
-func (l *local) Status() Status { return Status{Tally: l.self.Tally()} }
+func (l *local) Status() Status { return Status{Tally: l.self.Tally(), Peers: l.peers} }
+func (l *local) Pulse() *Pulse  { return l.pulse }
 
 func (l *local) Send(_ context.Context, records []Record) error {
 	for _, r := range records {

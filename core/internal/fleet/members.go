@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/ulule/limiter/v3"
 )
 
@@ -17,11 +18,16 @@ type members struct {
 	conn     *conn
 	log      *log
 	self     Instance
+	name     string // this instance's, as the others get it
 	counters limiter.Store
 
 	instances atomic.Int64
 	tally     atomic.Pointer[Tally] // the fleet's
-	reported  Tally                 // ours; only the follower uses it
+	roster    atomic.Pointer[[]Peer]
+
+	// Only the follower uses these.
+	reported      Tally // ours
+	rosterVersion string
 
 	mu             sync.Mutex
 	share, version int64
@@ -31,6 +37,9 @@ type members struct {
 
 func newMembers(c *conn, l *log) *members {
 	m := &members{conn: c, log: l, counters: newCounters(c), share: whole}
+	self := selfOf(c.Config)
+	m.name = self.encode()
+	m.roster.Store(&[]Peer{self})
 	m.tally.Store(&Tally{})
 	return m
 }
@@ -71,31 +80,42 @@ func (m *members) call(due bool) *call {
 	if !due && changes == m.sent {
 		return nil
 	}
-	args := []any{m.conn.id, longest.Milliseconds(), m.share, m.version, changes != m.sent, m.replaces}
-	own := m.self.Tally()
-	added, _ := own.Since(m.reported) // an instance's own totals only grow
-	for i, n := range added.counts() {
-		args = append(args, tallyFields[i], *n)
+	unsent := 0
+	if changes != m.sent {
+		unsent = changes
 	}
-	return &call{
-		script: membersScript,
-		keys:   m.conn.keys.fixed("state", "members"),
-		args:   args,
-		then: func(reply []int64) {
-			var tally Tally
-			for i, n := range tally.counts() {
-				*n = uint64(reply[3+i])
-			}
-			m.instances.Store(reply[0])
-			m.tally.Store(&tally)
+	args := []any{m.conn.id, longest.Milliseconds(), m.share, m.version, unsent, m.replaces, m.name, m.rosterVersion}
+	own := m.self.Tally()
+	for i, n := range own.counts() {
+		args = append(args, tallyFields[i], *n, *m.reported.counts()[i])
+	}
+	return &call{script: membersScript, keys: m.conn.keys.fixed("state", "members"), args: args, then: func(cmd *redis.Cmd) {
+		if reply, err := cmd.Slice(); err == nil {
 			m.reported = own
+			m.take(reply, changes)
+		}
+	}}
+}
 
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			if m.sent, m.version = changes, reply[2]; m.changes == changes {
-				m.share = reply[1]
-				m.self.SetShare(float64(m.share) / whole)
-			}
-		},
+// take reads members.lua's reply to a call that carried that many changes of the share.
+func (m *members) take(reply []any, changes int) {
+	number := func(i int) int64 { n, _ := reply[i].(int64); return n }
+	text := func(i int) string { s, _ := reply[i].(string); return s }
+	var tally Tally
+	for i, n := range tally.counts() {
+		*n = uint64(number(5 + i))
+	}
+	m.instances.Store(number(0))
+	m.tally.Store(&tally)
+	if text(3) != m.rosterVersion {
+		m.rosterVersion = text(3)
+		m.roster.Store(new(decodeRoster(text(4), m.conn.id)))
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.sent, m.version = changes, number(2); m.changes == changes {
+		m.share = number(1)
+		m.self.SetShare(float64(m.share) / whole)
 	}
 }

@@ -61,6 +61,7 @@ func (v *view) decodeRecord(s string) Record {
 // to the fleet's, which is Redis's in microseconds.
 type view struct {
 	epoch, seq int64
+	last       string // the record at seq, to notice a log that was rewritten
 	// The fleet's clock minus ours lies between these. Each conversion takes
 	// the one that makes a time earlier, so no trip through Redis extends a life.
 	low, high time.Duration
@@ -117,18 +118,28 @@ func (s stamp) apply(e *entry.Entry, seq int64) *entry.Entry {
 // keep an instance that has seen the record from reading the old entry back.
 type stamps struct {
 	mu            sync.RWMutex
-	epoch         int64
+	epoch, head   int64
 	all           stamp
 	recent, older map[entry.Name]stamp
 }
 
-// begin notes the log's head, and forgets the stamps of another epoch.
-func (s *stamps) begin(epoch int64, all stamp) {
+// begin notes the log's head, unless it knows a later one, and forgets the stamps of another epoch.
+func (s *stamps) begin(epoch, head int64, all stamp) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.all = all; s.epoch != epoch {
-		s.epoch, s.recent, s.older = epoch, map[entry.Name]stamp{}, nil
+	if s.epoch != epoch {
+		s.epoch, s.head, s.recent, s.older = epoch, 0, map[entry.Name]stamp{}, nil
 	}
+	if head >= s.head {
+		s.head, s.all = head, all
+	}
+}
+
+// cleared returns the position of the last InvalidateAll.
+func (s *stamps) cleared() int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.all.hard
 }
 
 func (s *stamps) add(r Record, seq int64) {

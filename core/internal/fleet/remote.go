@@ -23,29 +23,36 @@ type remote struct {
 	*entries
 	*leases
 	*members
-	conn *conn
+	conn  *conn
+	pulse *Pulse
 }
 
 func newRemote(cfg Config) *remote {
 	c := newConn(cfg)
 	r := &remote{conn: c, log: newLog(c), leases: newLeases(c)}
 	r.entries, r.members = newEntries(c, r.log, r.leases, cfg.Budget), newMembers(c, r.log)
+	r.pulse = newPulse(r.log)
 	return r
 }
 
+func (r *remote) Pulse() *Pulse { return r.pulse }
+
 func (r *remote) Join(self Instance) {
 	log, leases, entries, members := r.log, r.leases, r.entries, r.members
-	members.self = self
+	members.self, log.apply = self, self.Apply
 	follower := &follower{
-		log: log, conn: r.conn, apply: self.Apply,
-		piggyback: []func(due bool) *call{members.call, entries.ledger.call},
+		log: log, conn: r.conn, pulse: r.pulse, health: &health{conn: r.conn},
+		piggyback: []func(due bool) *call{members.call, entries.ledger.call, (&permissions{conn: r.conn}).call},
 	}
 	bus := &bus{r.conn, log, leases}
 	firstRound, surveyed := log.next.done, make(chan struct{})
-	for range pipeWorkers {
-		r.conn.addWorker()
+	for _, lane := range r.conn.lanes() {
+		lane.start()
 	}
-	for _, loop := range []func(){follower.run, bus.listen, leases.renew, entries.writer.run, func() { entries.survey.run(surveyed) }} {
+	for _, loop := range []func(){
+		follower.run, r.pulse.run, bus.listen, leases.renew, entries.writer.run,
+		func() { entries.survey.run(surveyed) }, func() { r.conn.watch(log.stall) },
+	} {
 		r.conn.running.Go(loop)
 	}
 
@@ -83,6 +90,8 @@ func (r *remote) Status() Status {
 		Errors:      r.conn.breaker.errors.Load(),
 		Undelivered: r.undelivered(),
 		Tally:       *r.tally.Load(),
+		Refusals:    r.conn.refusals.list(),
+		Peers:       *r.roster.Load(),
 	}
 	s.Bytes, s.Budget = r.ledger.usage()
 	return s

@@ -9,12 +9,20 @@ import (
 
 // Scripts are sent whole, so that they work in a pipeline and after a restart.
 var (
+	logScript     = receiptsLua + logLua
+	membersScript = receiptsLua + membersLua
+	ledgerScript  = receiptsLua + ledgerLua
+
+	//go:embed lua/receipts.lua
+	receiptsLua string
 	//go:embed lua/log.lua
-	logScript string
+	logLua string
 	//go:embed lua/members.lua
-	membersScript string
+	membersLua string
 	//go:embed lua/ledger.lua
-	ledgerScript string
+	ledgerLua string
+	//go:embed lua/permissions.lua
+	permissionsScript string
 	//go:embed lua/token.lua
 	tokenScript string
 	//go:embed lua/stamp.lua
@@ -32,7 +40,7 @@ type call struct {
 	script string
 	keys   []string
 	args   []any
-	then   func(reply []int64) // finish gives it the reply, unless the script failed
+	then   func(*redis.Cmd) // of a call that goes with the log's: it gets the reply, which may be an error
 	cmd    *redis.Cmd
 }
 
@@ -40,8 +48,10 @@ func (c *call) queue(ctx context.Context, p redis.Pipeliner) {
 	c.cmd = p.Eval(ctx, c.script, c.keys, c.args...)
 }
 
-func (c *call) finish() {
-	if reply, err := c.cmd.Int64Slice(); err == nil {
-		c.then(reply)
+func queueAll(ctx context.Context, calls []*call) func(redis.Pipeliner) {
+	return func(p redis.Pipeliner) {
+		for _, c := range calls {
+			c.queue(ctx, p)
+		}
 	}
 }

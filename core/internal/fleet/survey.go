@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"errors"
 	"strconv"
 	"strings"
 	"sync"
@@ -38,9 +37,14 @@ func (s *survey) run(first chan<- struct{}) {
 	}
 }
 
+// A shardedClient can address each master. Through any other client, one server stands for all.
+type shardedClient interface {
+	ForEachMaster(context.Context, func(context.Context, *redis.Client) error) error
+}
+
 // eachMaster calls visit for each server that holds keys, one call at a time.
 func (s *survey) eachMaster(visit func(redis.Cmdable) error) error {
-	cluster, ok := s.conn.Client.(*redis.ClusterClient)
+	cluster, ok := s.conn.Client.(shardedClient)
 	if !ok {
 		return visit(s.conn.Client)
 	}
@@ -58,27 +62,34 @@ func (s *survey) findBudget() time.Duration {
 		return longest
 	}
 	var masters, smallest int64
+	unknown := false
 	err := s.eachMaster(func(server redis.Cmdable) error {
 		info, err := server.Info(s.conn.ctx, "memory").Result()
-		if _, refused := errors.AsType[redis.Error](err); err != nil && !refused {
+		if err != nil && !denied(err) {
 			return err
 		}
 		_, rest, _ := strings.Cut(info, "\nmaxmemory:")
-		field, _, _ := strings.Cut(rest, "\r")
-		if limit, _ := strconv.ParseInt(field, 10, 64); limit > 0 && (smallest == 0 || limit < smallest) {
+		field, _, _ := strings.Cut(rest, "\n")
+		limit, err := strconv.ParseInt(strings.TrimSpace(field), 10, 64)
+		if limit > 0 && (smallest == 0 || limit < smallest) {
 			smallest = limit
 		}
-		masters++
+		masters, unknown = masters+1, unknown || err != nil
 		return nil
 	})
 	switch {
+	case err != nil && s.conn.refusals.total():
+		return 10 * time.Second
 	case err != nil:
 		return time.Second
+	case unknown:
+		s.ledger.surveyed.Store(smallBudget)
 	case smallest == 0:
 		s.ledger.surveyed.Store(4 << 30)
 	default:
 		s.ledger.surveyed.Store(smallest * masters / 2)
 	}
+	s.conn.refusals.set(checkInfo, noInfo, unknown)
 	return 10 * time.Second
 }
 
@@ -112,10 +123,7 @@ func (s *survey) Sample(ctx context.Context) ([]Expiry, error) {
 }
 
 func (s *survey) sample() (result sample) {
-	v := s.log.view.Load()
-	s.log.stamps.mu.RLock()
-	cleared := s.log.stamps.all.hard
-	s.log.stamps.mu.RUnlock()
+	v, cleared := s.log.view.Load(), s.log.stamps.cleared()
 	result.err = s.eachMaster(func(server redis.Cmdable) error {
 		headers, weight, err := s.sampleHeaders(server)
 		for _, h := range headers {
@@ -126,6 +134,12 @@ func (s *survey) sample() (result sample) {
 		}
 		return err
 	})
+	if denied(result.err) {
+		s.conn.refusals.set(checkScan, noScan, true)
+		result.err = ErrRefused
+	} else if result.err == nil {
+		s.conn.refusals.set(checkScan, noScan, false)
+	}
 	return result
 }
 

@@ -55,6 +55,14 @@ type pending struct {
 	stored bool
 }
 
+// seen returns the header of the value that the entry was made to replace, if that is known.
+func (p *pending) seen() string {
+	if p.Lease == nil || !p.Replaces {
+		return ""
+	}
+	return string(p.Lease.seen)
+}
+
 func (w *writer) Put(ctx context.Context, write Write, wait bool) {
 	p := &pending{Write: write, size: maxQueuedBytes / maxQueuedWrites} // so the channel never fills first
 	if p.Entry != nil {
@@ -83,10 +91,15 @@ func (w *writer) finish(p *pending) {
 	}
 }
 
-// drain waits for the queued writes, until ctx ends.
+// drain waits for the queued writes, until ctx ends or the breaker opens.
 func (w *writer) drain(ctx context.Context) {
-	if w.conn.breaker.closed() && w.bytes.Acquire(ctx, maxQueuedBytes) == nil {
-		w.bytes.Release(maxQueuedBytes)
+	for w.conn.breaker.closed() && ctx.Err() == nil {
+		slice, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+		err := w.bytes.Acquire(slice, maxQueuedBytes)
+		if cancel(); err == nil {
+			w.bytes.Release(maxQueuedBytes)
+			return
+		}
 	}
 }
 
@@ -108,7 +121,7 @@ func (w *writer) run() {
 			clock.Sleep(w.conn.ctx, 10*time.Millisecond)
 		}
 		if away = !w.conn.breaker.closed(); !away && w.store(batch) != nil {
-			w.conn.breaker.trip()
+			w.conn.breaker.doubt([]string{w.conn.keys.entry(batch[0].Key)})
 		}
 		for _, p := range batch {
 			w.finish(p)
@@ -127,12 +140,12 @@ func (w *writer) store(batch []*pending) error {
 		if err == nil {
 			err = w.log.sync(w.conn.ctx, backgroundTimeout)
 		}
-		if err != nil {
+		if err != nil && !w.conn.breaker.closed() {
 			return err
 		}
 		checked := w.log.view.Load() // before Valid, which then covers all up to here
 		for _, p := range batch {
-			if p.env != nil && (checked.epoch != before.epoch || !p.Valid() || !p.env.seal(tokens, checked)) {
+			if p.env != nil && (err != nil || checked.epoch != before.epoch || !p.Valid() || !p.env.seal(tokens, checked)) {
 				p.env = nil
 			}
 		}
@@ -178,7 +191,7 @@ func (w *writer) millisUntil(second int64) int64 {
 // takeTokens returns the ids of the tokens. A full Redis may not have made them all.
 func (w *writer) takeTokens(lives map[entry.Name]int64, v *view) (map[entry.Name]uint64, error) {
 	cmds := make(map[entry.Name]*redis.Cmd, len(lives))
-	if err := w.conn.do(backgroundTimeout, func(p redis.Pipeliner) {
+	if err := w.conn.writes.do(backgroundTimeout, func(p redis.Pipeliner) {
 		for name, keep := range lives {
 			cmds[name] = p.Eval(w.conn.ctx, tokenScript, []string{w.conn.keys.token(name)}, v.epoch, rand.Int64(), w.millisUntil(keep))
 		}
@@ -207,16 +220,15 @@ func (v *envelope) seal(tokens map[entry.Name]uint64, checked *view) bool {
 	return true
 }
 
+// storedAlready is store.lua's reply if the entry is there already.
+const storedAlready = "="
+
 func (w *writer) commit(batch []*pending) error {
 	calls := make([]*call, len(batch))
 	for i, p := range batch {
 		calls[i] = w.storeCall(p)
 	}
-	if err := w.conn.do(backgroundTimeout, func(pipe redis.Pipeliner) {
-		for _, c := range calls {
-			c.queue(w.conn.ctx, pipe)
-		}
-	}); err != nil {
+	if err := w.conn.writes.do(backgroundTimeout, queueAll(w.conn.ctx, calls)); err != nil {
 		return err
 	}
 	for i, p := range batch {
@@ -225,6 +237,9 @@ func (w *writer) commit(batch []*pending) error {
 			continue
 		}
 		p.stored = !p.brief
+		if replaced == storedAlready { // the client has retried, and the first reply is lost
+			replaced = p.seen()
+		}
 		w.ledger.book(p.env.class, p.env.keep, p.env.charge)
 		if old, ok := decodeHeader([]byte(replaced)); ok {
 			w.ledger.book(old.class, old.keep, -old.charge)

@@ -2,9 +2,11 @@ package store
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/clock"
+	"github.com/seawall/seawall/core/internal/fleet"
 )
 
 // A Forecast estimates how many entries are fresh, and when they stop being so.
@@ -14,7 +16,7 @@ type Forecast struct {
 	Minutes   [60]float64
 }
 
-// Forecast samples Redis, or memory if there is no Redis or it is away.
+// Forecast samples Redis, or memory if there is no Redis, it is away, or it refuses.
 func (s *Store) Forecast(ctx context.Context) (Forecast, error) {
 	f, now := Forecast{FromRedis: s.Fleet.Status().Healthy}, s.Clock.Now()
 	count := func(expires clock.Time, weight float64) {
@@ -25,16 +27,18 @@ func (s *Store) Forecast(ctx context.Context) (Forecast, error) {
 			}
 		}
 	}
-	if !f.FromRedis {
-		sample, weight := s.Memory.Sample(20_000)
-		for e := range sample {
-			count(e.Expires, weight)
+	if f.FromRedis {
+		sample, err := s.Fleet.Sample(ctx)
+		if f.FromRedis = !errors.Is(err, fleet.ErrRefused); f.FromRedis {
+			for _, e := range sample {
+				count(e.At, e.Weight)
+			}
+			return f, err
 		}
-		return f, nil
 	}
-	sample, err := s.Fleet.Sample(ctx)
-	for _, e := range sample {
-		count(e.At, e.Weight)
+	sample, weight := s.Memory.Sample(20_000)
+	for e := range sample {
+		count(e.Expires, weight)
 	}
-	return f, err
+	return f, nil
 }

@@ -74,8 +74,9 @@ type Lookup struct {
 	arrived memory.Tick
 }
 
-// Lookup begins a search, with a look in memory.
+// Lookup begins a search, with a look in memory. A process that has been paused first catches up with the fleet.
 func (s *Store) Lookup(q Query) *Lookup {
+	s.pulse.Await(q.Allowance, s.Clock.Now())
 	l := &Lookup{Query: q, Found: Found{Key: q.Primary}, store: s, arrived: s.Memory.Tick()}
 	l.CheckMemory()
 	return l
@@ -112,6 +113,9 @@ func (l *Lookup) Tags() []entry.Name {
 // CheckMemory looks in memory.
 func (l *Lookup) CheckMemory() {
 	s := l.store
+	if s.pulse.Behind(s.Clock.Now()) {
+		return
+	}
 	since := s.Memory.Tick()
 	e, _, index := s.find([]byte(l.Primary), l.Index, l.Header, s.Clock.Now(), memory.Uncounted)
 	l.selectVariant(index)

@@ -32,12 +32,13 @@ type Store struct {
 	// Invalidations gets a token, if it has room, whenever one is applied.
 	Invalidations chan struct{}
 
+	pulse  *fleet.Pulse
 	pinned atomic.Pointer[map[key.Key]bool] // replaced whole, since hits read it
 }
 
 // New returns an empty Store.
 func New(cfg Config) *Store {
-	s := &Store{Config: cfg, Memory: memory.New(cfg.MaxMemory, cfg.Clock), Invalidations: make(chan struct{}, 1)}
+	s := &Store{Config: cfg, Memory: memory.New(cfg.MaxMemory, cfg.Clock), Invalidations: make(chan struct{}, 1), pulse: cfg.Fleet.Pulse()}
 	s.SetPinned(nil)
 	return s
 }
@@ -53,6 +54,9 @@ func (s *Store) Pinned(e *entry.Entry, k []byte) bool {
 // Fresh returns memory's entry for a request, if that needs no refresh. It may
 // append to k, the request's key, and otherwise allocates nothing.
 func (s *Store) Fresh(k []byte, h http.Header, rules *Rules, now clock.Time, visit memory.Visit) *entry.Entry {
+	if s.pulse.Missed(now) {
+		return nil // Lookup waits for the invalidations that the process has slept through
+	}
 	if e, k, _ := s.find(k, nil, h, now, visit); e != nil && e.Rules == rules.id && s.fresh(e, k, now) {
 		return e
 	}

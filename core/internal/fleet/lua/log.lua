@@ -1,12 +1,11 @@
 -- Appends records to the log, and returns those after the caller's position.
-local head, log, scratch = KEYS[1], KEYS[2], KEYS[3]
+local head, log = KEYS[1], KEYS[2]
 local known, position, last = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
 local page, capacity, life = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 local channel, message = ARGV[7], ARGV[8]
 local clears, expires = tonumber(ARGV[9]), tonumber(ARGV[10]) -- which records name everything
-local count = #ARGV - 11
+local caller, batch, count = ARGV[12], ARGV[13], #ARGV - 13
 
-redis.call('DEL', scratch) -- a script that starts with a delete may write to a full Redis
 local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]
 
@@ -28,8 +27,22 @@ if epoch ~= known then
   position = 0
 end
 
+-- An empty list is no key, so a log starts with a record that tells nothing.
+local begun = seq == 0
+if begun then
+  redis.call('RPUSH', log, '\1M' .. string.rep('\0', 24))
+  seq = redis.call('HINCRBY', head, 'seq', 1)
+end
+
+local appended = 0
 if count > 0 then
-  redis.call('RPUSH', log, unpack(ARGV, 12))
+  local before = receipt(head, caller)
+  if tonumber(before[1] or '0') >= tonumber(batch) then
+    count, appended = 0, tonumber(before[2])
+  end
+end
+if count > 0 then
+  redis.call('RPUSH', log, unpack(ARGV, 14))
   redis.call('LTRIM', log, -capacity, -1)
   if clears > 0 then
     redis.call('HSET', head, 'cleared', seq + clears)
@@ -42,11 +55,13 @@ if count > 0 then
     redis.call('HSET', head, 'expired', soft)
   end
   seq = redis.call('HINCRBY', head, 'seq', count)
+  appended = seq
+  sign(head, caller, time[1], {batch, string.format('%.0f', seq)})
 end
 if count > 0 or broken then
   redis.pcall('PUBLISH', channel, message)
 end
-if count > 0 or redis.call('PTTL', head) < life / 2 then
+if count > 0 or begun or redis.call('PTTL', head) < life / 2 then
   redis.call('PEXPIRE', head, life)
   redis.call('PEXPIRE', log, life)
 end
@@ -57,11 +72,11 @@ if from < seq then
 end
 local all = redis.call('HMGET', head, 'cleared', 'expired')
 local reply = {}
-for i, n in ipairs({epoch, seq, from, now}) do
+for i, n in ipairs({epoch, seq, from, appended, now}) do
   reply[i] = string.format('%.0f', n)
 end
-reply[5] = (all[1] or '0') .. (all[2] or '')
+reply[6] = (all[1] or '0') .. (all[2] or '')
 for i, record in ipairs(records) do
-  reply[5 + i] = record
+  reply[6 + i] = record
 end
 return reply

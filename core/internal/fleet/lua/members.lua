@@ -1,23 +1,29 @@
 -- Signs an instance in, adds its counts to the fleet's, and agrees on the share.
-local state, members, scratch = KEYS[1], KEYS[2], KEYS[3]
+-- Its receipt has its name, the number of its last change of the share, and its counts.
+local state, members = KEYS[1], KEYS[2]
 local id, life = ARGV[1], ARGV[2]
-local share, version, changed = ARGV[3], tonumber(ARGV[4]), ARGV[5] == '1'
+local share, version, change, replaces = ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6]
+local name, knownRoster = ARGV[7], ARGV[8]
 
-redis.call('DEL', scratch) -- a script that starts with a delete may write to a full Redis
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 if type(redis.pcall('HLEN', state)) ~= 'number' or type(redis.pcall('ZCARD', members)) ~= 'number' then
   redis.call('DEL', state, members)
 end
 
-redis.call('ZADD', members, now, id)
+local before = receipt(state, id)
+if redis.call('ZADD', members, now, id) == 1 or not before[1] then
+  redis.call('HSET', state, 'joined', string.format('%.0f', now) .. id)
+end
 redis.call('ZREMRANGEBYSCORE', members, 0, now - 3000)
 redis.call('PEXPIRE', members, 3000)
 
 -- An instance that knows a later version restores it: Redis has lost the setting.
 local stored = tonumber(redis.call('HGET', state, 'version') or '0')
-if changed and ARGV[6] ~= '-1' then -- only in place of that share
-  changed = (redis.call('HGET', state, 'share') or ARGV[6]) == ARGV[6]
+local lastChange = tonumber(before[2] or '0')
+local changed = change > lastChange
+if changed and replaces ~= '-1' then -- only in place of that share
+  changed = (redis.call('HGET', state, 'share') or replaces) == replaces
 end
 if changed then
   version = math.max(now, version + 1, stored + 1)
@@ -25,10 +31,25 @@ end
 if version > stored then
   redis.call('HSET', state, 'share', share, 'version', string.format('%.0f', version))
 end
-local setting = redis.call('HMGET', state, 'share', 'version')
-local reply = {redis.call('ZCARD', members), tonumber(setting[1] or share), tonumber(setting[2] or '0')}
-for i = 7, #ARGV, 2 do -- a counter's name, and what to add
-  reply[#reply + 1] = redis.call('HINCRBY', state, ARGV[i], ARGV[i + 1])
+
+local setting, count = redis.call('HMGET', state, 'share', 'version', 'joined'), redis.call('ZCARD', members)
+local roster = count .. ' ' .. (setting[3] or '')
+local reply = {count, tonumber(setting[1] or share), tonumber(setting[2] or '0'), roster, ''}
+local after = {name, math.max(change, lastChange)}
+for i = 9, #ARGV, 3 do -- a counter's name, the instance's total, and how much of that was acknowledged
+  local counted = math.max(tonumber(before[#after + 1] or '0'), tonumber(ARGV[i + 2]))
+  local total = math.max(tonumber(ARGV[i + 1]), counted)
+  reply[#reply + 1] = redis.call('HINCRBY', state, ARGV[i], string.format('%.0f', total - counted))
+  after[#after + 1] = string.format('%.0f', total)
 end
+sign(state, id, time[1], after)
 redis.call('PEXPIRE', state, life)
+
+if roster ~= knownRoster then
+  local lines = redis.call('ZRANGEBYSCORE', members, '-inf', '+inf', 'LIMIT', 0, 1024)
+  for i, other in ipairs(lines) do
+    lines[i] = other .. ' ' .. (receipt(state, other)[1] or '')
+  end
+  reply[5] = table.concat(lines, '\n')
+end
 return reply

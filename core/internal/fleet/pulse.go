@@ -1,0 +1,93 @@
+package fleet
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"sync/atomic"
+
+	"github.com/seawall/seawall/core/internal/clock"
+)
+
+// pulseGap is the longest that a running process goes between two beats. A pause
+// that hides in it, the age of the last round and the next one make under a second.
+const pulseGap = 2 * heartbeat
+
+// A Pulse tells that this process has been paused, as by SIGSTOP or in a frozen
+// container, and has yet to hear of the invalidations that it slept through.
+// It beats whether or not Redis answers, so an outage is not taken for a pause.
+type Pulse struct {
+	until atomic.Int64                  // a clock.Time: the next beat comes before it
+	beat  atomic.Pointer[chan struct{}] // closed by the next beat
+	log   *log
+
+	suspended atomic.Pointer[chan struct{}] // see Suspend
+}
+
+// newPulse returns a Pulse that is never missed until it runs.
+func newPulse(l *log) *Pulse {
+	p := &Pulse{log: l}
+	p.until.Store(math.MaxInt64)
+	p.beat.Store(new(make(chan struct{})))
+	return p
+}
+
+// Missed reports whether the process has been paused, and is still catching up.
+func (p *Pulse) Missed(now clock.Time) bool { return int64(now) > p.until.Load() }
+
+// Behind is Missed, unless Redis is away and so has nothing to tell.
+func (p *Pulse) Behind(now clock.Time) bool { return p.Missed(now) && p.log.conn.breaker.closed() }
+
+// Await waits for the catching up, if there is any, for as long as the allowance lasts.
+func (p *Pulse) Await(a *Allowance, now clock.Time) {
+	if beat := *p.beat.Load(); p.Missed(now) {
+		c, a := p.log.conn, cmp.Or(a, &Allowance{})
+		a.spent += c.wait(c.ctx, beat, max(a.left(), 0)).charged
+	}
+}
+
+func (p *Pulse) run() {
+	c := p.log.conn
+	defer p.vouch(math.MaxInt64)
+	for running := true; running; running = clock.Sleep(c.ctx, heartbeat) {
+		p.obeySuspend()
+		now := c.Clock.Now()
+		for p.Missed(now) { // again, if it is paused while it catches up
+			began, err := now, p.catchUp()
+			now = c.Clock.Now()
+			if !errors.Is(err, errPaused) && (err != nil || now.Sub(began) <= pulseGap) {
+				break
+			}
+		}
+		p.vouch(now.Add(pulseGap))
+	}
+}
+
+func (p *Pulse) vouch(until clock.Time) {
+	p.until.Store(int64(until))
+	close(*p.beat.Swap(new(make(chan struct{}))))
+}
+
+// catchUp also tries a Redis that was away before the pause, but not for long.
+func (p *Pulse) catchUp() error {
+	c, timeout := p.log.conn, backgroundTimeout
+	if !c.breaker.closed() {
+		timeout = allowance
+	}
+	r, _ := p.log.enqueue(nil)
+	return p.log.await(c.ctx, r, timeout)
+}
+
+// Suspend stops the pulse and the reading of the log until resume is called.
+// It is for tests, which can't stop a process in simulated time.
+func (p *Pulse) Suspend() (resume func()) {
+	resumed := make(chan struct{})
+	p.suspended.Store(&resumed)
+	return func() { close(resumed) }
+}
+
+func (p *Pulse) obeySuspend() {
+	if resumed := p.suspended.Load(); resumed != nil {
+		<-*resumed
+	}
+}
