@@ -19,7 +19,8 @@ import (
 // Once it returns nil, no request that starts later gets the old response: at
 // once on this instance, and within a second on each that can reach Redis. If
 // Redis can't be reached it returns an error, takes effect here, and is
-// delivered when Redis returns. Its cost doesn't depend on how much it covers.
+// delivered when Redis returns. It goes ahead even if ctx has ended, and its
+// cost doesn't depend on how much it covers.
 func (c *Cache) Invalidate(ctx context.Context, urls ...string) error {
 	return c.invalidateURLs(ctx, fleet.Invalidate, urls)
 }

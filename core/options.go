@@ -36,8 +36,9 @@ type Options struct {
 	// outlasts its eviction, so give the server a WriteTimeout.
 	MaxMemory int64
 
-	// MaxRedis is about the most bytes kept in Redis. Default: half of its
-	// maxmemory, or 4 GiB if it has none. Negative: no limit.
+	// MaxRedis is about the most bytes kept in Redis. Past it, the least
+	// useful entries are evicted. Default: half of its maxmemory, 4 GiB if it has
+	// none, or 16 MiB if it won't tell. Negative: no limit.
 	MaxRedis int64
 
 	// MaxBody is the largest body stored; larger ones pass through. Default:

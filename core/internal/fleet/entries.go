@@ -14,20 +14,26 @@ type Version string
 
 // entries reads entries from Redis, and owns what writes and counts them.
 type entries struct {
-	conn   *conn
-	log    *log
-	ledger *ledger
+	conn    *conn
+	log     *log
+	ledger  *ledger
+	catalog *catalog
 	*writer
 	*survey
 }
 
-func newEntries(c *conn, l *log, s *leases, budget int64) *entries {
-	books := &ledger{conn: c, configured: budget}
-	return &entries{c, l, books, newWriter(c, l, s, books), &survey{c, l, books, make(chan chan<- sample)}}
+func newEntries(c *conn, l *log, s *leases, peers func() []Peer) *entries {
+	books, listed := &ledger{conn: c, configured: c.Budget}, newCatalog(c, l)
+	return &entries{
+		conn: c, log: l, ledger: books, catalog: listed,
+		writer: newWriter(c, l, s, &evictor{conn: c, log: l, ledger: books, catalog: listed, peers: peers}),
+		survey: &survey{c, l, books, make(chan chan<- sample)},
+	}
 }
 
 func (s *entries) Get(a *Allowance, k Key, names []entry.Name) (*entry.Entry, Version) {
-	key := s.conn.keys.entry(k)
+	suffix := k.suffix()
+	key := s.conn.keys.entryAt(suffix)
 	values, ok := s.getAll(a, append(s.conn.keys.tokens(names), key))
 	if !ok {
 		return nil, ""
@@ -71,7 +77,10 @@ func (s *entries) Get(a *Allowance, k Key, names []entry.Name) (*entry.Entry, Ve
 	if s.log.late.cover(env.entry.Names) { // first: a name leaves it after its stamp is in
 		return nil, version
 	}
-	return s.log.stamps.apply(e, env.epoch, env.seq), version
+	if e = s.log.stamps.apply(e, env.epoch, env.seq); e != nil {
+		s.catalog.use(suffix, env.keep)
+	}
+	return e, version
 }
 
 // largeValue is the most of a value that is read in a pipeline with other requests' commands.

@@ -3,7 +3,6 @@ package fleet
 import (
 	"encoding/binary"
 	"hash/crc32"
-	"strings"
 
 	"github.com/seawall/seawall/core/internal/entry"
 )
@@ -106,23 +105,29 @@ func decodeEnvelope(key string, b []byte) (v envelope, ok bool) {
 	return v, true
 }
 
-// A token vouches for the entries with one name. An entry is valid only while
-// each token it was stored with exists, so losing a key never revives one.
-// In Redis it is text, which the scripts edit:
-//
-//	version epoch id stamp
-type token struct {
-	id uint64
-	stamp
+// A front is the part of an envelope that tells whether its entry is valid.
+type front struct {
+	header
+	names  []entry.Name
+	tokens []uint64
+	unread int // names that lie beyond frontSize
 }
 
-func (v *view) decodeToken(text string) (t token, ok bool) {
-	text, known := strings.CutPrefix(text, "1 ")
-	_, text, _ = strings.Cut(text, " ") // only the scripts need the epoch
-	id, text, err := cutInt(text)
-	if !known || err != nil {
-		return t, false
+// frontSize is how much of a value is read for its front: enough for 64 names.
+const frontSize = headerSize + int64(len(entry.ClientID{})) + 2 + 64*16
+
+// decodeFront reads the start of a value, and so can't check it for damage.
+func decodeFront(b []byte) (f front, ok bool) {
+	be, start := binary.BigEndian, headerSize
+	if f.header, ok = decodeHeader(b); ok && b[2] == ownedVersion {
+		start += len(entry.ClientID{})
 	}
-	s, err := v.decodeStamp(text)
-	return token{uint64(id), s}, err == nil
+	if !ok || len(b) < start+2 {
+		return f, false
+	}
+	f.unread = int(be.Uint16(b[start:]))
+	for pairs := b[start+2:]; f.unread > 0 && len(pairs) >= 16; pairs, f.unread = pairs[16:], f.unread-1 {
+		f.names, f.tokens = append(f.names, entry.Name(be.Uint64(pairs))), append(f.tokens, be.Uint64(pairs[8:]))
+	}
+	return f, true
 }

@@ -26,6 +26,9 @@ func (k Key) suffix() string {
 	return slot + digest(k.Variant)
 }
 
+// primarySuffix returns the suffix of the primary key that a suffix belongs to.
+func primarySuffix(suffix string) string { return suffix[:strings.IndexByte(suffix, '}')+1] }
+
 func digest(k key.Key) string {
 	sum := sha256.Sum256([]byte(k))
 	return base64.RawURLEncoding.EncodeToString(sum[:18])
@@ -44,9 +47,10 @@ func newKeyspace(namespace string) keyspace {
 	return keyspace{"seawall:" + namespaceEscaper.Replace(namespace) + ":", digest(key.Key(namespace))[:4]}
 }
 
-func (s keyspace) entry(k Key) string { return s.prefix + "e:" + k.suffix() }
-func (s keyspace) lock(k Key) string  { return s.prefix + "l:" + k.suffix() }
-func (s keyspace) channel() string    { return s.prefix + "bus" }
+func (s keyspace) entry(k Key) string           { return s.entryAt(k.suffix()) }
+func (s keyspace) entryAt(suffix string) string { return s.prefix + "e:" + suffix }
+func (s keyspace) lock(k Key) string            { return s.prefix + "l:" + k.suffix() }
+func (s keyspace) channel() string              { return s.prefix + "bus" }
 
 func (s keyspace) token(n entry.Name) string {
 	return s.prefix + "t:" + strconv.FormatUint(uint64(n), 36)

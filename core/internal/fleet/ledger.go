@@ -54,10 +54,15 @@ func (l *ledger) usage() (bytes, budget int64) {
 // room reports whether n more bytes of a class fit the budget and, if not,
 // whether they fit the quarter more that entries on their way to waiters may use.
 func (l *ledger) room(class byte, n int64) (fits, briefly bool) {
-	budget, missing := l.budget(), l.missing.Load()
-	total := l.pages.Load() + missing + n
-	return total <= budget && (class == pageClass || missing+n <= budget/10), total <= budget+budget/4
+	excess := l.excess(n)
+	return excess <= 0 && (class == pageClass || l.missingFits(n)), excess <= l.budget()/4
 }
+
+// missingFits reports whether n more bytes of "not found" fit its part of the budget.
+func (l *ledger) missingFits(n int64) bool { return l.missing.Load()+n <= l.budget()/10 }
+
+// excess returns by how much n more bytes would exceed the budget.
+func (l *ledger) excess(n int64) int64 { return l.pages.Load() + l.missing.Load() + n - l.budget() }
 
 // book notes n bytes more, or fewer, in Redis until the given second.
 func (l *ledger) book(class byte, second, n int64) {

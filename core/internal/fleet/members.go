@@ -46,6 +46,8 @@ func newMembers(c *conn, l *log) *members {
 
 func (m *members) Instances() int { return int(max(m.instances.Load(), 1)) }
 
+func (m *members) peers() []Peer { return *m.roster.Load() }
+
 func (m *members) SetShare(ctx context.Context, share float64) error {
 	return m.change(ctx, anything, share)
 }

@@ -75,6 +75,11 @@ func (v *view) toLocal(micros int64) clock.Time {
 	return clock.Time(time.Duration(micros-v.high.Microseconds()-1) * time.Microsecond)
 }
 
+// millisUntil returns the time from now to a second of the fleet's, as a key's life.
+func (v *view) millisUntil(second int64, now clock.Time) int64 {
+	return max(second*1000-v.toFleet(now)/1000, 1)
+}
+
 // A stamp is what invalidations have done to a name, by their places in the log.
 type stamp struct {
 	hard int64

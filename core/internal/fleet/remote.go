@@ -30,8 +30,8 @@ type remote struct {
 func newRemote(cfg Config) *remote {
 	c := newConn(cfg)
 	r := &remote{conn: c, log: newLog(c), leases: newLeases(c)}
-	r.entries, r.members = newEntries(c, r.log, r.leases, cfg.Budget), newMembers(c, r.log)
-	r.pulse = newPulse(r.log)
+	r.members, r.pulse = newMembers(c, r.log), newPulse(r.log)
+	r.entries = newEntries(c, r.log, r.leases, r.peers)
 	return r
 }
 
@@ -50,7 +50,7 @@ func (r *remote) Join(self Instance) {
 		lane.start()
 	}
 	for _, loop := range []func(){
-		follower.run, r.pulse.run, bus.listen, leases.renew, entries.writer.run,
+		follower.run, r.pulse.run, bus.listen, leases.renew, entries.writer.run, entries.catalog.run,
 		func() { entries.survey.run(surveyed) }, func() { r.conn.watch(log.stall) },
 	} {
 		r.conn.running.Go(loop)
@@ -91,7 +91,7 @@ func (r *remote) Status() Status {
 		Undelivered: r.undelivered(),
 		Tally:       *r.tally.Load(),
 		Refusals:    r.conn.refusals.list(),
-		Peers:       *r.roster.Load(),
+		Peers:       r.peers(),
 	}
 	s.Bytes, s.Budget = r.ledger.usage()
 	return s

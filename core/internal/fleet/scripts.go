@@ -23,6 +23,10 @@ var (
 	ledgerLua string
 	//go:embed lua/permissions.lua
 	permissionsScript string
+	//go:embed lua/catalog.lua
+	catalogScript string
+	//go:embed lua/evict.lua
+	evictScript string
 	//go:embed lua/token.lua
 	tokenScript string
 	//go:embed lua/stamp.lua

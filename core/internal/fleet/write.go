@@ -2,15 +2,16 @@ package fleet
 
 import (
 	"context"
-	"math/rand/v2"
+	"hash/maphash"
+	"maps"
+	"slices"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
-	"github.com/seawall/seawall/core/internal/rfc"
+	"github.com/seawall/seawall/core/internal/recent"
 )
 
 const (
@@ -28,22 +29,30 @@ type Write struct {
 	Index    *entry.Entry // the variant index that leads to Key, if that is a variant's
 	Until    clock.Time
 	Replaces bool              // Redis has a value under Key, so the budget is no objection
+	Wanted   bool              // the cache has fetched it of its own accord, so it counts as asked for again
 	Valid    func() bool       // none of the entry's names has been invalidated since its fill began
 	Done     func(stored bool) // may be nil
 }
 
 // A writer takes entries to Redis in batches, after their clients have been answered.
 type writer struct {
-	conn   *conn
-	log    *log
-	leases *leases
-	ledger *ledger
-	queue  chan *pending
-	bytes  *semaphore.Weighted
+	conn    *conn
+	log     *log
+	leases  *leases
+	ledger  *ledger
+	catalog *catalog
+	evictor *evictor
+	written *recent.Set // the keys that this instance has had entries for
+	seed    maphash.Seed
+	queue   chan *pending
+	bytes   *semaphore.Weighted
 }
 
-func newWriter(c *conn, l *log, s *leases, books *ledger) *writer {
-	return &writer{c, l, s, books, make(chan *pending, maxQueuedWrites), semaphore.NewWeighted(maxQueuedBytes)}
+func newWriter(c *conn, l *log, s *leases, e *evictor) *writer {
+	return &writer{
+		conn: c, log: l, leases: s, ledger: e.ledger, catalog: e.catalog, evictor: e, written: recent.New(1 << 18), seed: maphash.MakeSeed(),
+		queue: make(chan *pending, maxQueuedWrites), bytes: semaphore.NewWeighted(maxQueuedBytes),
+	}
 }
 
 // pending is a Write on its way.
@@ -51,6 +60,7 @@ type pending struct {
 	Write
 	size   int64
 	env    *envelope // nil once it is clear that nothing will be stored
+	key    string    // in Redis
 	brief  bool      // over budget: only for waiters
 	stored bool
 }
@@ -75,13 +85,6 @@ func (w *writer) Put(ctx context.Context, write Write, wait bool) {
 		return
 	}
 	w.finish(p)
-}
-
-// charge estimates what an entry and its tokens take of Redis's memory.
-func charge(e *entry.Entry) int64 {
-	const perEntry, perName = 250, 190
-	size := len(e.Body) + e.Fields.Size()
-	return int64(perEntry + perName*len(e.Names) + size + size/8)
 }
 
 func (w *writer) finish(p *pending) {
@@ -134,9 +137,10 @@ func (w *writer) run() {
 // invalidation goes the other way, log first and tokens second, so either the
 // check against the log sees it, or it finds the tokens and stamps them.
 func (w *writer) store(batch []*pending) error {
+	w.makeRoom(batch)
 	before := w.log.view.Load()
-	if lives := w.plan(batch, before); len(lives) > 0 {
-		tokens, err := w.takeTokens(lives, before)
+	if needs := w.plan(batch, before); len(needs) > 0 {
+		tokens, err := w.takeTokens(needs, before)
 		if err == nil {
 			err = w.log.sync(w.conn.ctx, backgroundTimeout)
 		}
@@ -153,56 +157,29 @@ func (w *writer) store(batch []*pending) error {
 	return w.commit(batch)
 }
 
-// plan decides how long each entry stays, and returns how long each token must.
-func (w *writer) plan(batch []*pending, v *view) map[entry.Name]int64 {
-	now, planned := w.conn.Clock.Now(), int64(0)
-	lives := map[entry.Name]int64{}
-	for _, p := range batch {
-		e := p.Entry
-		if e == nil {
-			continue
-		}
-		h := header{class: pageClass, charge: charge(e), born: v.toFleet(e.Born), expires: v.toFleet(e.Expires)}
-		if rfc.NotFound(e.Status) {
-			h.class = missingClass
-		}
-		life := max(p.Until.Sub(now), 0)
-		switch fits, briefly := w.ledger.room(h.class, planned+h.charge); {
-		case !briefly:
-			continue
-		case !fits && (!p.Replaces || h.class == missingClass):
-			p.brief, life = true, min(life, time.Second)
-		}
-		planned += h.charge
-		h.keep = keepUntil(v.toFleet(now), life)
-		p.env = &envelope{header: h, entry: e}
-		for _, name := range e.Names {
-			lives[name] = max(lives[name], h.keep)
+// takeTokens returns the ids of the tokens. A full Redis may not have made them all.
+func (w *writer) takeTokens(needs map[entry.Name]tokenNeed, v *view) (map[entry.Name]uint64, error) {
+	calls, now := make(map[entry.Name]*call, len(needs)), w.conn.Clock.Now()
+	for name, need := range needs {
+		calls[name] = &call{
+			script: tokenScript, keys: []string{w.conn.keys.token(name)},
+			args: []any{v.epoch, newTokenID(need.owner), v.millisUntil(need.keep, now)},
 		}
 	}
-	return lives
-}
-
-// millisUntil returns the time from now to a second of the fleet's, as a key's life.
-func (w *writer) millisUntil(second int64) int64 {
-	return max(second*1000-w.log.view.Load().toFleet(w.conn.Clock.Now())/1000, 1)
-}
-
-// takeTokens returns the ids of the tokens. A full Redis may not have made them all.
-func (w *writer) takeTokens(lives map[entry.Name]int64, v *view) (map[entry.Name]uint64, error) {
-	cmds := make(map[entry.Name]*redis.Cmd, len(lives))
-	if err := w.conn.writes.do(backgroundTimeout, func(p redis.Pipeliner) {
-		for name, keep := range lives {
-			cmds[name] = p.Eval(w.conn.ctx, tokenScript, []string{w.conn.keys.token(name)}, v.epoch, rand.Int64(), w.millisUntil(keep))
-		}
-	}); err != nil {
+	if err := w.conn.writes.do(backgroundTimeout, queueAll(w.conn.ctx, slices.Collect(maps.Values(calls)))); err != nil {
 		return nil, err
 	}
-	ids := make(map[entry.Name]uint64, len(cmds))
-	for name, cmd := range cmds {
-		text, _ := cmd.Text()
-		if t, ok := v.decodeToken(text); ok {
+	ids := make(map[entry.Name]uint64, len(calls))
+	for name, c := range calls {
+		reply, err := c.cmd.StringSlice()
+		if err != nil {
+			continue
+		}
+		if t, ok := v.decodeToken(reply[0]); ok {
 			ids[name] = t.id
+		}
+		if nowShared := reply[1] == "1"; nowShared { // so it outlives the eviction of its entries
+			w.ledger.book(pageClass, needs[name].keep, perName)
 		}
 	}
 	return ids, nil
@@ -225,9 +202,14 @@ const storedAlready = "="
 
 func (w *writer) commit(batch []*pending) error {
 	calls := make([]*call, len(batch))
+	var listings []listing
 	for i, p := range batch {
 		calls[i] = w.storeCall(p)
+		if p.env != nil && !p.brief {
+			listings = append(listings, w.catalog.listing(p.Key.suffix(), p.env.keep, p.Wanted))
+		}
 	}
+	calls = append(calls, w.catalog.calls(listings)...)
 	if err := w.conn.writes.do(backgroundTimeout, queueAll(w.conn.ctx, calls)); err != nil {
 		return err
 	}
@@ -260,7 +242,7 @@ func (w *writer) storeCall(p *pending) *call {
 	if p.env == nil {
 		return c
 	}
-	c.keys = append(c.keys, w.conn.keys.entry(p.Key))
+	c.keys = append(c.keys, p.key)
 	var indexValue []byte
 	if p.Index != nil {
 		c.keys = append(c.keys, w.conn.keys.entry(Key{p.Key.Primary, p.Key.Primary}))
@@ -269,6 +251,6 @@ func (w *writer) storeCall(p *pending) *call {
 		}, entry: p.Index}
 		indexValue = index.encode(c.keys[2])
 	}
-	c.args = append(c.args, p.env.encode(c.keys[1]), w.millisUntil(p.env.keep), p.brief, indexValue, headerSize-1)
+	c.args = append(c.args, p.env.encode(c.keys[1]), w.log.view.Load().millisUntil(p.env.keep, w.conn.Clock.Now()), p.brief, indexValue, headerSize-1)
 	return c
 }

@@ -71,11 +71,12 @@ func (s *Store) Put(l *Lookup, d Draft) (Found, fleet.Write) {
 		return found, fleet.Write{}
 	}
 	if junk := s.keep(k, e, until, since, l.visit()); junk {
-		return found, fleet.Write{} // Redis has no way to make it give room
+		return found, fleet.Write{} // it isn't worth Redis's work
 	}
 	return found, fleet.Write{
 		Key: fleet.Key{Primary: l.Primary, Variant: k}, Entry: e, Index: found.Index, Until: until,
 		Replaces: l.Version != "" && k == l.Key,
+		Wanted:   l.Purpose != ForClient && l.Purpose != ForAnonymous,
 		Valid:    func() bool { return !s.Memory.Invalidated(e.Names, since) },
 	}
 }
