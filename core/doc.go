@@ -5,7 +5,7 @@
 // Make one [Cache], and mount it on routes with a [Policy], through package
 // ginmw, echomw or nethttpmw:
 //
-//	cache, err := core.New(core.Options{Redis: rdb})
+//	cache, err := core.New(core.Options{Redis: rdb, Namespace: "shop-production"})
 //	...
 //	r.GET("/products/:id", ginmw.New(cache, core.Policy{TTL: time.Minute, Public: true}), product)
 //

@@ -24,7 +24,7 @@ func show(h http.Handler, url, user string) {
 }
 
 func Example() {
-	cache, err := core.New(core.Options{}) // with Redis: core.Options{Redis: rdb}
+	cache, err := core.New(core.Options{}) // with Redis: core.Options{Redis: rdb, Namespace: "shop-production"}
 	if err != nil {
 		log.Fatal(err)
 	}

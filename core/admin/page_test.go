@@ -17,7 +17,7 @@ func TestPageInChromium(t *testing.T) {
 	t.Parallel()
 	b := openTab(t)
 	const markup = `<img/src=x/onerror=alert(1)></script><b>"'`
-	g := newRig(t, core.Options{}, hourly)
+	g := newRig(t, core.Options{Namespace: "shop " + markup, Version: "v1 " + markup}, hourly)
 	policy := hourly
 	policy.Name = "route " + markup
 	g.mux.Handle("/c/{id...}", g.Endpoint(policy, g.origin))
@@ -37,6 +37,8 @@ func TestPageInChromium(t *testing.T) {
 
 	b.do("Page.navigate", object{"url": server.URL + "/deep/prefix"})
 	b.await("#hot", "/c/1?q="+markup)
+	b.await("#namespace", "shop "+markup)
+	b.await("#members", "v1 "+markup+" (this instance)")
 	b.await("#forecast-note", "About 1 fresh")
 	b.await("#forecast-scope", "this instance")
 	for i := range 200 {

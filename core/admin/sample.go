@@ -45,6 +45,9 @@ func (i interval) tick(before, after *core.Stats) (t diagnose.Tick, total diagno
 		RedisErrors: i.of(before.Redis.Errors, after.Redis.Errors),
 		Undelivered: after.Redis.Undelivered,
 	}
+	for _, r := range after.Redis.Refusals {
+		t.Refusals = append(t.Refusals, diagnose.Refusal(r))
+	}
 	active := map[string]diagnose.Counts{}
 	for _, r := range after.Routes {
 		var old core.RouteStats

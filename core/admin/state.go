@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/seawall/seawall/core"
 	"github.com/seawall/seawall/core/internal/diagnose"
 )
 
@@ -75,11 +76,26 @@ func (h *handler) getState(r *http.Request) (any, error) {
 			"redis": redis, "undelivered": s.Redis.Undelivered,
 		},
 		Fleet: object{
+			"namespace": s.Fleet.Namespace, "members": members(s.Fleet.Members),
 			"instances": s.Fleet.Instances, "share": s.Fleet.Share, "rate": s.Gate.Rate,
 			"hits": s.Fleet.Hits, "lookups": s.Fleet.Lookups, "redisBytes": s.Fleet.RedisBytes, "redisLimit": s.Fleet.RedisLimit,
 		},
 		Warm: h.warm.current(), Ramp: h.ramp.current(),
 	}, nil
+}
+
+type member struct {
+	Host    string `json:"host"`
+	Version string `json:"version"`
+	Self    bool   `json:"self"`
+}
+
+func members(all []core.Member) []member {
+	out := make([]member, len(all))
+	for i, m := range all {
+		out[i] = member(m)
+	}
+	return out
 }
 
 func (h *handler) getForecast(r *http.Request) (any, error) {

@@ -68,6 +68,7 @@ func collectInstance(out sink, s *core.Stats) {
 func collectRedis(out sink, s *core.Stats) {
 	send(out, redisUp, flag(s.Redis.Healthy))
 	send(out, redisErrors, s.Redis.Errors)
+	send(out, redisRefusals, len(s.Redis.Refusals))
 	send(out, redisUndelivered, s.Redis.Undelivered)
 	sendHistogram(out, invalidationLag, s.Redis.InvalidationLag)
 	send(out, fleetBytes, s.Fleet.RedisBytes)

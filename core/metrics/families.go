@@ -35,6 +35,7 @@ var (
 
 	redisUp          = gauge("redis_up", "1 if this instance is using Redis, 0 if Redis is away. Absent without Options.Redis.")
 	redisErrors      = counter("redis_errors_total", "Calls to Redis that failed or took too long.")
+	redisRefusals    = gauge("redis_refusals", "Things that Redis does not allow, such as a command or a write. The log and the admin page name them.")
 	redisUndelivered = gauge("redis_undelivered_messages", "Invalidations and filter ids that wait for Redis.")
 	invalidationLag  = histogram("invalidation_lag_seconds", "Time from the start of an invalidation, on any instance, to its effect on this one.")
 

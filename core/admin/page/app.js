@@ -61,6 +61,13 @@ function tiles({now, instance: i, fleet: f}) {
   ];
 }
 
+function memberItem({host, version, self}) {
+  return el("li", self ? "self" : "", host ? el("code", "", host) : "unnamed", " ", el("span", "dim", [version, self && "(this instance)"].filter(Boolean).join(" ")));
+}
+
+// whom says what an action on the fleet reaches, since another environment may share the namespace by mistake.
+const whom = () => `every instance in the namespace ${JSON.stringify($("#namespace").textContent)}`;
+
 function routeRow(r, findings) {
   const finding = findings.find(f => f.route === r.name);
   const cells = [count(r.reads), percent(r.hitRate), count(r.origin), millis(r.originMs), ...[r.errors, r.notFound, r.stale, r.bypassed, r.shed].map(count),
@@ -110,6 +117,8 @@ async function loadState() {
   show("#findings", [s.status, s.findings], () => s.findings.length ? s.findings.map(findingCard) :
     [el("article", `card finding ${s.status}`, el("h3", "", calm[s.status][0]), el("p", "", calm[s.status][1]))]);
   show("#tiles", {now: s.now, instance: s.instance, fleet: s.fleet}, tiles);
+  show("#namespace", s.fleet.namespace, name => [name]);
+  show("#members", s.fleet.members, members => members.map(memberItem));
   show("#routes", [s.routes, s.findings], () => s.routes.map(r => routeRow(r, s.findings)));
 
   const earlier = s.episodes.filter(e => e.until !== s.time);
@@ -202,7 +211,7 @@ handle("#lookup", async fields => {
 
 handle("#invalidate", async (fields, what) => {
   const soft = fields.soft.checked, names = lines(fields.names);
-  if (what === "all" && !confirm("Invalidate every entry on every instance? The origin will have to rebuild them all.")) return;
+  if (what === "all" && !confirm(`Invalidate every entry on ${whom()}? The origin will have to rebuild them all.`)) return;
   await api("invalidate.json", "POST", {[what]: what === "all" || names, soft});
   return `${soft ? "Expired" : "Invalidated"}: ${what === "all" ? "everything" : count(names.length)}.`;
 });
@@ -215,7 +224,7 @@ handle("#warm", async (fields, what) => {
 
 handle("#switch", async (fields, what) => {
   const share = {close: 0, ramp: 0.01, set: fields.share.value / 100}[what];
-  if (share < 1 && !confirm(`Turn away the misses of ${percent(1 - share)} of clients, on every instance?`)) return;
+  if (share < 1 && !confirm(`Turn away the misses of ${percent(1 - share)} of clients, on ${whom()}?`)) return;
   if (what === "stop") await api("ramp.json", "DELETE");
   else if (what === "ramp") await api("ramp.json", "POST", {});
   else return `The origin is open to ${percent((await api("share.json", "POST", {share})).share)} of clients.`;

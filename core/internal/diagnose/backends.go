@@ -2,6 +2,8 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -58,11 +60,32 @@ func heldBack(s span, route string) *Finding {
 	return f.withShed(now, c)
 }
 
+// redisRefuses is a Redis that works, but doesn't allow all that is asked of it.
+func redisRefuses(s span) *Finding {
+	refusals := s.now().Refusals
+	if len(refusals) == 0 {
+		return nil
+	}
+	f := &Finding{Kind: RedisRefuses, Title: "Redis refuses: this instance does without some of it"}
+	var remedies []string
+	for _, r := range refusals {
+		f.Evidence, remedies = append(f.Evidence, fmt.Sprintf("Redis refuses %s. %s", r.What, r.Effect)), append(remedies, r.Remedy)
+		if r.Total {
+			f.Title, f.Urgent = "Redis refuses: this instance is on its own", true
+		}
+	}
+	f.Advice = strings.Join(remedies, " ")
+	return f
+}
+
 // redisAway is a Redis that this instance can't use, or only on and off.
 func redisAway(s span) *Finding {
 	var away, troubled int
 	now := s.last(Window)
 	for _, t := range now {
+		if slices.ContainsFunc(t.Refusals, func(r Refusal) bool { return r.Total }) {
+			continue // it is there, and redisRefuses tells the cause
+		}
 		if t.RedisAway {
 			away++
 		}

@@ -32,6 +32,7 @@ const (
 	Capacity      Kind = "capacity"
 	HeldBack      Kind = "held-back"
 	RedisAway     Kind = "redis-away"
+	RedisRefuses  Kind = "redis-refuses"
 	OriginFailing Kind = "origin-failing"
 	Uncacheable   Kind = "uncacheable"
 	Restricted    Kind = "restricted"
@@ -83,6 +84,7 @@ func Diagnose(ticks []Tick) []Finding {
 			note(route, capacity(s, route, besieged))
 		}
 	}
+	note("", redisRefuses(s))
 	note("", redisAway(s))
 	note("", restricted(s))
 	return append(urgent, held...)

@@ -13,6 +13,13 @@ type Tick struct {
 	Redis, RedisAway, RedisFull bool
 	RedisErrors                 float64
 	Undelivered                 int
+	Refusals                    []Refusal
+}
+
+// A Refusal is something that Redis doesn't allow.
+type Refusal struct {
+	What, Effect, Remedy string
+	Total                bool // Redis is of no use without it
 }
 
 // Counts are one route's figures over some ticks.

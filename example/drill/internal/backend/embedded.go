@@ -1,10 +1,12 @@
 package backend
 
 import (
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
+	resp "github.com/alicebob/miniredis/v2/server"
 )
 
 // embedded is miniredis with a clock: on its own, it never expires a key.
@@ -19,6 +21,7 @@ func embed(punctual bool) (*embedded, error) {
 	if err != nil {
 		return nil, err
 	}
+	server.Server().SetPreHook(answerInfo)
 	e := &embedded{Miniredis: server, done: make(chan struct{})}
 	tick := 100 * time.Millisecond
 	if punctual {
@@ -26,6 +29,15 @@ func embed(punctual bool) (*embedded, error) {
 	}
 	e.ticking.Go(func() { e.keepTime(tick) })
 	return e, nil
+}
+
+// answerInfo says that there is no limit on memory. Without that, the cache would keep to a small budget.
+func answerInfo(peer *resp.Peer, name string, args ...string) (answered bool) {
+	if name != "INFO" || !slices.Equal(args, []string{"memory"}) {
+		return false
+	}
+	peer.WriteBulk("# Memory\r\nmaxmemory:0\r\n")
+	return true
 }
 
 func (e *embedded) keepTime(tick time.Duration) {
