@@ -1,10 +1,12 @@
 package core_test
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,7 +20,8 @@ import (
 var fleetSeed = flag.Uint64("history-seed", 1, "seeds the history test's reads, writes and faults")
 
 // Writers raise versions and invalidate, readers on four instances check each
-// answer, and the network and Redis misbehave. The seed fixes what each of
+// answer, the network and Redis misbehave, and instances are paused or replaced
+// by another build. The seed fixes what each of
 // them does next; the scheduler still decides how they interleave.
 func TestFleetHistoryHasNoStaleRead(t *testing.T) {
 	bubble(t, func(t *testing.T) {
@@ -46,8 +49,12 @@ func TestFleetHistoryHasNoStaleRead(t *testing.T) {
 		repeat(h.misbehave)
 		actors.Wait()
 
-		t.Logf("seed %d: %d reads (%d from memory, %d from Redis), %d invalidations, %d faults",
-			*fleetSeed, h.reads.Load(), h.memoryHits.Load(), h.redisHits.Load(), h.invalidations.Load(), h.faults.Load())
+		t.Logf("seed %d: %d reads (%d from memory, %d from Redis), %d invalidations, %d faults (%d pauses, %d deploys)",
+			*fleetSeed, h.reads.Load(), h.memoryHits.Load(), h.redisHits.Load(), h.invalidations.Load(), h.faults.Load(),
+			h.pauses.Load(), h.deploys.Load())
+		if !t.Failed() && (h.pauses.Load() == 0 || h.deploys.Load() == 0) {
+			t.Error("there was no pause or no deploy, so the run shows nothing about it")
+		}
 		if !t.Failed() && (h.memoryHits.Load() == 0 || h.redisHits.Load() == 0) {
 			t.Error("a layer was never hit, so the run shows nothing about it")
 		}
@@ -59,12 +66,15 @@ const (
 	fleetHistoryTags = 24
 )
 
+// fleetBuilds are values of Options.Version.
+var fleetBuilds = []string{"", "v2", "v3"}
+
 type fleetHistory struct {
 	*shop
 	members []*fleetMember
 	start   time.Time
 
-	reads, memoryHits, redisHits, invalidations, faults atomic.Int64
+	reads, memoryHits, redisHits, invalidations, faults, pauses, deploys atomic.Int64
 
 	// state guards what follows, and each member's bookkeeping.
 	state sync.Mutex
@@ -77,28 +87,74 @@ type fleetAck struct {
 	key, version int
 }
 
+// A fleetMember is a place in the fleet, which one process after another takes.
 type fleetMember struct {
-	*instance
 	id      int
 	network *redistest.Proxy
 
+	process    *fleetProcess
+	resumed    chan struct{} // It is nil unless the process is paused.
 	troubled   bool
 	soundSince time.Duration
 	due        int                   // how many of the acks are in oldest
 	oldest     [fleetHistoryKeys]int // the oldest version that it may still serve
 }
 
+// A fleetProcess is an instance of one build.
+type fleetProcess struct {
+	*instance
+	build string
+	busy  sync.WaitGroup // It counts the requests and invalidations under way.
+}
+
 func newFleetHistory(t *testing.T, server *redistest.Server) *fleetHistory {
 	h := &fleetHistory{shop: newFleet(t).on(server), start: time.Now()}
 	// A slow handler leaves room for an invalidation to overtake it.
-	h.afterRead = func(http.ResponseWriter, *http.Request) {
+	h.afterRead = func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Build", r.Context().Value(fleetBuildKey{}).(string))
 		time.Sleep(time.Duration(h.Calls.Load()%8) * time.Millisecond)
 	}
 	for id := range 4 {
-		network := server.Proxy()
-		h.members = append(h.members, &fleetMember{instance: h.joinThrough(network.Client()), id: id, network: network})
+		m := &fleetMember{id: id, network: server.Proxy()}
+		m.process = h.launch(m, fleetBuilds[0])
+		h.members = append(h.members, m)
 	}
 	return h
+}
+
+type fleetBuildKey struct{}
+
+// launch starts a process whose handler says what build it is, also to a background request.
+func (h *fleetHistory) launch(m *fleetMember, build string) *fleetProcess {
+	a := h.Instance()
+	a.Redis, a.Options.Redis, a.Options.Version = nil, m.network.Client(), build
+	a.Route(h.pattern, h.policy, func(c Call) {
+		c.R = c.R.WithContext(context.WithValue(c.R.Context(), fleetBuildKey{}, build))
+		h.handle(c)
+	})
+	return &fleetProcess{instance: &instance{a.Attach(), h.shop, a}, build: build}
+}
+
+func (h *fleetHistory) paused(m *fleetMember) bool {
+	h.state.Lock()
+	defer h.state.Unlock()
+	return m.resumed != nil
+}
+
+// enter returns m's process once that is running. The caller owes it a call of busy.Done.
+func (h *fleetHistory) enter(m *fleetMember) *fleetProcess {
+	for {
+		h.state.Lock()
+		process, resumed := m.process, m.resumed
+		if resumed == nil {
+			process.busy.Add(1)
+		}
+		h.state.Unlock()
+		if resumed == nil {
+			return process
+		}
+		<-resumed
+	}
 }
 
 func fleetHistoryTag(key int) string { return fmt.Sprint("t", key%fleetHistoryTags) }
@@ -113,12 +169,17 @@ func fleetHistoryURL(key int) string {
 
 func (h *fleetHistory) read(rng *rand.Rand, m *fleetMember) {
 	h.check(m, rng.IntN(fleetHistoryKeys))
-	time.Sleep(time.Millisecond)
+	time.Sleep(2 * time.Millisecond)
 }
 
 func (h *fleetHistory) check(m *fleetMember, key int) {
+	process := h.enter(m)
+	defer process.busy.Done()
 	oldest := h.oldestAllowed(m, key)
-	got := m.get(fleetHistoryURL(key))
+	got := process.get(fleetHistoryURL(key))
+	if build := got.Header.Get("Build"); build != process.build {
+		h.Errorf("read %d: instance %d, of build %q, answered with %v", h.reads.Load(), m.id, process.build, got)
+	}
 	if got.Status != http.StatusOK || got.version < oldest {
 		h.Errorf("read %d: instance %d answered %s with %v, want version %d or later", h.reads.Load(), m.id, fleetHistoryURL(key), got, oldest)
 	}
@@ -133,6 +194,7 @@ func (h *fleetHistory) check(m *fleetMember, key int) {
 
 // oldestAllowed is the promise. An instance is bound at once by its own
 // invalidations, and by the others' once it has had a second in reach of Redis.
+// A pause is no excuse.
 func (h *fleetHistory) oldestAllowed(m *fleetMember, key int) int {
 	h.state.Lock()
 	defer h.state.Unlock()
@@ -154,6 +216,9 @@ func (h *fleetHistory) write(rng *rand.Rand, m *fleetMember) {
 	if rng.IntN(2) == 0 {
 		var refill sync.WaitGroup
 		reader := h.members[rng.IntN(len(h.members))]
+		if h.paused(reader) {
+			reader = m
+		}
 		time.Sleep(time.Millisecond)
 		refill.Go(func() { h.check(reader, key) })
 		fleetNap(rng, 6*time.Millisecond)
@@ -166,6 +231,8 @@ func (h *fleetHistory) write(rng *rand.Rand, m *fleetMember) {
 
 // change raises key's version and invalidates it in one of the six ways.
 func (h *fleetHistory) change(rng *rand.Rand, m *fleetMember, key int) {
+	process := h.enter(m)
+	defer process.busy.Done()
 	url, ctx := fleetHistoryURL(key), h.Context()
 	version := h.shop.write(url)
 	byURL, byTag, all := (*core.Cache).Invalidate, (*core.Cache).InvalidateTags, (*core.Cache).InvalidateAll
@@ -176,13 +243,13 @@ func (h *fleetHistory) change(rng *rand.Rand, m *fleetMember, key int) {
 	var err error
 	switch n := rng.IntN(400); {
 	case n == 0:
-		err = all(m.Cache, ctx)
+		err = all(process.Cache, ctx)
 	case n < 130 && url != fleetPath(url):
-		err = byTag(m.Cache, ctx, fleetHistoryTag(key))
+		err = byTag(process.Cache, ctx, fleetHistoryTag(key))
 	case n < 260:
-		err = byURL(m.Cache, ctx, url)
+		err = byURL(process.Cache, ctx, url)
 	default:
-		err = byURL(m.Cache, ctx, fleetPath(url))
+		err = byURL(process.Cache, ctx, fleetPath(url))
 	}
 	h.invalidations.Add(1)
 
@@ -196,9 +263,17 @@ func (h *fleetHistory) change(rng *rand.Rand, m *fleetMember, key int) {
 
 func (h *fleetHistory) misbehave(rng *rand.Rand) {
 	fleetNap(rng, 300*time.Millisecond)
-	h.faults.Add(1)
 	m, ctx := h.members[rng.IntN(len(h.members))], h.Context()
-	switch rng.IntN(9) {
+	// A pause and a deploy come first, so that a short run has them whatever its seed.
+	const pause, deploy, kinds = 9, 10, 11
+	kind := rng.IntN(kinds)
+	switch h.faults.Add(1) {
+	case 1:
+		kind = pause
+	case 2:
+		kind = deploy
+	}
+	switch kind {
 	case 0:
 		h.disturb(rng, m, true, m.network.Cut)
 	case 1:
@@ -217,7 +292,50 @@ func (h *fleetHistory) misbehave(rng *rand.Rand) {
 		for range 50 {
 			h.client.Del(ctx, h.client.RandomKey(ctx).Val())
 		}
+	case pause:
+		h.pause(m, time.Duration(rng.Int64N(int64(promise)))+promise)
+	case deploy:
+		h.deploy(m, fleetBuilds[(slices.Index(fleetBuilds, m.process.build)+1+rng.IntN(2))%len(fleetBuilds)])
 	}
+}
+
+// pause stops m's process. Its readers are waiting as it resumes.
+func (h *fleetHistory) pause(m *fleetMember, d time.Duration) {
+	h.pauses.Add(1)
+	h.drain(m)
+	resume := m.process.Suspend()
+	time.Sleep(d)
+
+	h.reopen(m, m.process)
+	time.Sleep(time.Millisecond) // They get to run before the cache's own goroutines do.
+	resume()
+}
+
+// deploy replaces m's process by one of another build. Builds come back, as after a rollback.
+func (h *fleetHistory) deploy(m *fleetMember, build string) {
+	h.deploys.Add(1)
+	next := h.launch(m, build)
+	h.drain(m)
+	_ = m.process.Close() // It never fails.
+	h.reopen(m, next)
+}
+
+// drain holds up m's new requests, and waits until the fleet no longer depends on its
+// process: only the instance that made an invalidation can repeat it after a flush.
+func (h *fleetHistory) drain(m *fleetMember) {
+	h.state.Lock()
+	m.resumed = make(chan struct{})
+	h.state.Unlock()
+	m.process.busy.Wait()
+	time.Sleep(promise / 2) // for it to deliver what it has, and the others to read that
+}
+
+// reopen lets m's requests go on, to the given process.
+func (h *fleetHistory) reopen(m *fleetMember, process *fleetProcess) {
+	h.state.Lock()
+	defer h.state.Unlock()
+	close(m.resumed)
+	m.process, m.resumed = process, nil
 }
 
 // disturb applies a fault to m's network for a while. One that puts Redis out

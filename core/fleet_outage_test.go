@@ -99,7 +99,7 @@ func TestFleetStopsAskingASlowRedis(t *testing.T) {
 		time.Sleep(redisCost)
 		for range 20 {
 			trips := network.Record(func() { in.expectVersion(shopCold(), 0); time.Sleep(100 * time.Millisecond) })
-			if slices.ContainsFunc(slices.Concat(trips...), func(cmd Command) bool { return cmd.Mentions(fleetPrefix + "l:") || cmd[0] == "GETRANGE" && cmd[3] != "0" }) {
+			if slices.ContainsFunc(slices.Concat(trips...), func(cmd Command) bool { return cmd.Mentions(fleetPrefix+"l:") || cmd[0] == "GETRANGE" && cmd[3] != "0" }) {
 				t.Fatal("a miss asked Redis")
 			}
 		}

@@ -123,7 +123,8 @@ func TestForecastTurnsToMemoryWhileRedisIsAway(t *testing.T) {
 		a := joinOps(t, core.Options{Redis: proxy.Client(), LocalTTL: time.Hour}, opsOneTTL)
 		proxy.Cut()
 		a.get("/p/1")
-		a.shop.within(redisCost, "the forecast is of memory", func() bool {
+		time.Sleep(redisCost) // for the probe that opens the breaker
+		a.shop.atOnce("the forecast is of memory", func() bool {
 			f, err := a.Forecast(t.Context())
 			return err == nil && !f.Fleet && f.Entries == 1
 		})

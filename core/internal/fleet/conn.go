@@ -39,7 +39,7 @@ func newConn(cfg Config) *conn {
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.requests = newLane(c, laneConfig{workers: 4, batch: 128, queue: 1 << 14, paced: true})
 	c.control = newLane(c, laneConfig{workers: 2, batch: 1, queue: 16})
-	c.largeReads = newLane(c, laneConfig{workers: 2, batch: 1, queue: 256})
+	c.largeReads = newLane(c, laneConfig{workers: 2, batch: 8, queue: 1 << 10})
 	c.writes = newLane(c, laneConfig{workers: 1, batch: 1, queue: 16})
 	return c
 }
@@ -66,7 +66,7 @@ func (c *conn) spend(a *Allowance, keys []string, call func(left time.Duration) 
 	}
 	waited, err := call(left)
 	a.spent += waited
-	if hadTime := left >= min(c.distance.roundTrip()*3/2, allowance); err != nil && hadTime && keys != nil {
+	if hadTime := left >= min(c.distance.roundTrip()*3/2, allowance); fatal(err) && hadTime && keys != nil {
 		c.breaker.doubt(keys)
 	}
 	return err

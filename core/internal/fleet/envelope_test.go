@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/key"
@@ -85,6 +87,7 @@ func TestTokenVersion1(t *testing.T) {
 	v := &view{}
 	for text, want := range map[string]token{
 		"1 4 7 0":           {id: 7},
+		"1 4 07 0":          {id: 7}, // one entry's own
 		"1 4 7 5 8 21 9 31": {7, stamp{5, entry.Expiries{{Seq: 8, At: 20_000}, {Seq: 9, At: 30_000}}}},
 	} {
 		if got, ok := v.decodeToken(text); !ok || !reflect.DeepEqual(got, want) {
@@ -95,6 +98,27 @@ func TestTokenVersion1(t *testing.T) {
 		if got, ok := v.decodeToken(text); ok {
 			t.Errorf("%q is read as %+v", text, got)
 		}
+	}
+}
+
+func TestCatalogVersion1(t *testing.T) {
+	for score, want := range map[int64]listing{
+		1_800_000_000 << 21:                {"47DE", "{a}b", 1_800_000_000, 0},
+		1_800_000_000<<21 + 1<<21 - 1 - 50: {"47DE", "{a}b", 1_800_000_000, 1_799_999_900},
+	} {
+		if want.score() != score || want.member() != buildTag("")+"{a}b" || want.shard() != 9 {
+			t.Errorf("%+v is written as %d %s in shard %d", want, want.score(), want.member(), want.shard())
+		}
+		if got, ok := decodeListing(redis.Z{Score: float64(score), Member: "47DE{a}b"}); !ok || got != want {
+			t.Errorf("%d is read as %+v", score, got)
+		}
+	}
+}
+
+func TestRosterListsAnInstanceOfAReleaseThatGivesNoName(t *testing.T) {
+	want := []Peer{{}, {Host: "web 1", Version: "v2", Self: true}}
+	if got := decodeRoster("me host=web+1&version=v2&later=1\nolder ", "me"); !slices.Equal(got, want) {
+		t.Errorf("got %+v", got)
 	}
 }
 

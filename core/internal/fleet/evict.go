@@ -39,6 +39,17 @@ type shortfall struct {
 	wanted int64 // if only the pages that are asked for again were written
 }
 
+// mayEvict returns the highest rank that gives way.
+func (s shortfall) mayEvict() rank {
+	switch {
+	case s.wanted > 0:
+		return idle
+	case s.all > 0:
+		return unwanted
+	}
+	return void
+}
+
 // An evictor makes room within the budget. Like Redis, it draws a sample and
 // takes the least useful of that. Only the writer's goroutine uses it.
 type evictor struct {
@@ -53,15 +64,16 @@ type evictor struct {
 type attempt struct {
 	at             clock.Time
 	epoch, cleared int64
-	wanted         bool
+	upTo           rank // the most useful that it could evict
 }
 
 // makeRoom evicts for that many writes, in four round trips for each sample.
-// Whatever the shortfall, it evicts the void entries that it comes across.
+// Whatever the shortfall, it evicts the void entries that it comes across. After
+// an attempt has failed it rests, unless the next has more to choose from.
 func (e *evictor) makeRoom(short shortfall, writes int) {
 	const samples, largestDraw, rest = 4, 64, 2 * heartbeat
-	this := attempt{e.conn.Clock.Now(), e.log.view.Load().epoch, e.log.stamps.cleared(), short.wanted > 0}
-	if last := e.failed; this.at < last.at.Add(rest) && this.epoch == last.epoch && this.cleared == last.cleared && (last.wanted || !this.wanted) {
+	this := attempt{e.conn.Clock.Now(), e.log.view.Load().epoch, e.log.stamps.cleared(), short.mayEvict()}
+	if last := e.failed; this.at < last.at.Add(rest) && this.epoch == last.epoch && this.cleared == last.cleared && this.upTo <= last.upTo {
 		return
 	}
 	draw := min(max(writes/4, 4), largestDraw)

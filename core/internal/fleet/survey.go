@@ -61,6 +61,9 @@ func (s *survey) findBudget() time.Duration {
 	if s.ledger.configured != 0 {
 		return longest
 	}
+	if s.conn.refusals.has(checkConnection) {
+		return time.Second // asking would only cost Redis another connection
+	}
 	var masters, smallest int64
 	unknown := false
 	err := s.eachMaster(func(server redis.Cmdable) error {
@@ -78,8 +81,6 @@ func (s *survey) findBudget() time.Duration {
 		return nil
 	})
 	switch {
-	case err != nil && s.conn.refusals.total():
-		return 10 * time.Second
 	case err != nil:
 		return time.Second
 	case unknown:
