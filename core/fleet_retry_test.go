@@ -80,11 +80,11 @@ func TestFleetChargesAClientOnceThoughTheReplyIsLost(t *testing.T) {
 		f.Options.Origin.Client, f.Options.Origin.ClientBudget = shopByHeader, 2
 		network := f.Redis.Proxy()
 		in := f.joinThrough(network.Client())
-		network.LoseReply(func(cmd Command) bool { return cmd.Mentions(fleetPrefix + "c:") })
-		for range 2 {
-			in.expect(shopCold(), Stored, "X-Client: a")
-			time.Sleep(promise)
-		}
+		lost := network.LoseReply(func(cmd Command) bool { return cmd.Mentions(fleetPrefix + "c:") })
+		in.expect("/p", Stored, "X-Client: a")
+		fleetAwait(t, "the client is charged", lost)
+		time.Sleep(promise)
+		f.Equal("the count", f.Redis.Do("GET", f.keys(fleetPrefix + "c:*")[0]), 1)
 	})
 }
 

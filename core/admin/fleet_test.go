@@ -2,6 +2,7 @@ package admin_test
 
 import (
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -58,7 +59,7 @@ func TestDiagnosesWhatRedisRefuses(t *testing.T) {
 				client := server.Proxy().Client(func(o *redis.Options) { o.Username, o.Password = "app", "secret" })
 				d := &drill{rig: newRig(t, core.Options{Redis: client}, hourly)}
 				f := d.expect(12, tt.finding)[tt.finding]
-				d.wantText(f.Evidence[0], tt.evidence)
+				d.wantText(strings.Join(f.Evidence, " "), tt.evidence)
 				d.wantText(f.Advice, tt.advice)
 			})
 		})
