@@ -299,7 +299,7 @@ func (h *fleetHistory) misbehave(rng *rand.Rand) {
 	}
 }
 
-// pause stops m's process. Its readers are waiting as it resumes.
+// pause stops m's process. Requests for every key are waiting as it resumes.
 func (h *fleetHistory) pause(m *fleetMember, d time.Duration) {
 	h.pauses.Add(1)
 	h.drain(m)
@@ -307,8 +307,9 @@ func (h *fleetHistory) pause(m *fleetMember, d time.Duration) {
 	time.Sleep(d)
 
 	h.reopen(m, m.process)
-	time.Sleep(time.Millisecond) // They get to run before the cache's own goroutines do.
-	resume()
+	time.AfterFunc(time.Millisecond, resume) // The requests get to run before the cache's own goroutines do.
+	Spread(fleetHistoryKeys, fleetHistoryKeys, func(key int) { h.check(m, key) })
+	time.Sleep(time.Millisecond)
 }
 
 // deploy replaces m's process by one of another build. Builds come back, as after a rollback.
