@@ -134,7 +134,7 @@ func TestFleetReadsSmallPagesWhileLargeOnesAreOnTheirWay(t *testing.T) {
 }
 
 func TestFleetSoonSpendsNothingOnARedisThatHasStopped(t *testing.T) {
-	fleetEachOutage(t, func(t *testing.T, f *shop, client *redis.Client, begin, _ func()) {
+	fleetEachOutage(t, func(_ *testing.T, f *shop, client *redis.Client, begin, _ func()) {
 		in := f.joinThrough(client)
 		begin()
 		in.get(shopCold()).Within(redisCost)

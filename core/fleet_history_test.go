@@ -273,6 +273,11 @@ func (h *fleetHistory) misbehave(rng *rand.Rand) {
 	case 2:
 		kind = deploy
 	}
+	if kind >= pause { // These take long, and meanwhile another instance hears of invalidations late.
+		deaf := h.members[(m.id+1)%len(h.members)].network
+		deaf.CutSubscriptions()
+		defer deaf.Heal()
+	}
 	switch kind {
 	case 0:
 		h.disturb(rng, m, true, m.network.Cut)
