@@ -3,8 +3,8 @@ package core
 import (
 	"context"
 	"log/slog"
-	"net/http"
 
+	"github.com/seawall/seawall/core/internal/ask"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/link"
@@ -33,18 +33,6 @@ func (h hub) Announce(ctx context.Context, topic uint64, members []uint64) error
 	return h.c.fleet.Send(ctx, records)
 }
 
-func (h hub) CatchUp(r *http.Request) bool {
-	allowance := &fleet.Allowance{}
-	if asking := markOf(r).asking; asking != nil {
-		allowance = &asking.allowance
-	}
-	return h.c.fleet.CatchUp(allowance) == nil
-}
-
-func (hub) Watch(r *http.Request, answered func(status int)) bool {
-	asking := markOf(r).asking
-	if asking != nil {
-		asking.watchers = append(asking.watchers, answered)
-	}
-	return asking != nil
+func (h hub) CatchUp(ctx context.Context) bool {
+	return h.c.fleet.CatchUp(ask.Allowance(ctx)) == nil
 }

@@ -19,11 +19,10 @@ import (
 // travels as a job does: see background.Carrier.
 type mark struct {
 	io.ReadCloser
-	job    *background.Job // the request is a background one, or was made from one
-	depth  uint8           // how many mounts it has passed
-	outer  *request        // what it was at the last of them
-	fill   *fill.Call      // set if that one is capturing the response
-	asking *request        // it is being shown to Policy.Exists
+	job   *background.Job // the request is a background one, or was made from one
+	depth uint8           // how many mounts it has passed
+	outer *request        // what it was at the last of them
+	fill  *fill.Call      // set if that one is capturing the response
 }
 
 func markOf(r *http.Request) mark {

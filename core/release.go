@@ -23,7 +23,7 @@ func (r *request) release(o fill.Outcome) store.Found {
 			r.noteFilled(found)
 		}
 	}
-	if result.Write.Entry != nil && r.job != nil && r.job.OnWrite != nil {
+	if result.Write.Entry != nil && !result.Write.Overtaken && r.job != nil && r.job.OnWrite != nil {
 		result.Write.Done = r.job.OnWrite()
 	}
 	r.claim.Release(r.Request.Context(), result)

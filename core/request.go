@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/seawall/seawall/core/internal/admit"
+	"github.com/seawall/seawall/core/internal/ask"
 	"github.com/seawall/seawall/core/internal/background"
 	"github.com/seawall/seawall/core/internal/capture"
 	"github.com/seawall/seawall/core/internal/clock"
@@ -36,10 +37,10 @@ type request struct {
 	began     clock.Time
 	allowance fleet.Allowance
 	traits    key.Traits
-	root      *background.Root   // nil if no background request can be sent
-	lookup    *store.Lookup      // nil unless it is being cached
-	claim     *coalesce.Claim    // what others wait for; set with lookup
-	watchers  []func(status int) // see link.Hub.Watch
+	root      *background.Root // nil if no background request can be sent
+	lookup    *store.Lookup    // nil unless it is being cached
+	claim     *coalesce.Claim  // what others wait for; set with lookup
+	asker     ask.Asker        // of Policy.Exists
 }
 
 func (m *Mount) newRequest(call *Call, down Downstream) *request {
@@ -87,7 +88,11 @@ func (r *request) exists() bool {
 	if exists == nil {
 		exists = r.mount.policy.Exists
 	}
-	return exists == nil || exists(r.passOn(r.Request, mark{job: r.mark.job, asking: r}))
+	if exists == nil {
+		return true
+	}
+	asking := r.Request.WithContext(r.asker.Context(r.Request.Context(), &r.allowance))
+	return exists(r.passOn(asking, mark{job: r.mark.job}))
 }
 
 // call returns the request as the origin's limits see it.

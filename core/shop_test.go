@@ -170,6 +170,12 @@ func (s *shop) write(url string) int {
 	return s.versions[path]
 }
 
+func (s *shop) versionOf(url string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.versions[fleetPath(url)]
+}
+
 // promise is how long an instance that can reach Redis may lag behind the others.
 const promise = time.Second
 

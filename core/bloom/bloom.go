@@ -14,6 +14,7 @@ import (
 	"net/http"
 
 	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/internal/ask"
 	"github.com/seawall/seawall/core/internal/link"
 )
 
@@ -60,16 +61,19 @@ func New(cache *core.Cache, o Options) (*Filter, error) {
 //
 // It reports true while the filter is not loaded or is out of touch with Redis,
 // and for a trickle of the rest, to find out if the filter is wrong.
-func (f *Filter) Exists(r *http.Request, id string) bool {
+func (f *Filter) Exists(r *http.Request, id string) bool { return f.Has(r.Context(), id) }
+
+// Has is Exists for values.Options.Exists, with the context that that is given.
+func (f *Filter) Has(ctx context.Context, id string) bool {
 	h := hash(id)
 	if f.set.mayHave(h) {
 		return true
 	}
 	// Another instance may have added it a moment ago.
-	if !f.hub.CatchUp(r) || f.set.mayHave(h) {
+	if !f.hub.CatchUp(ctx) || f.set.mayHave(h) {
 		return true
 	}
-	return f.trickle.admits(h) && f.hub.Watch(r, func(status int) { f.check(id, status) })
+	return f.trickle.admits(h) && ask.Watch(ctx, func(status int) { f.check(id, status) })
 }
 
 // Add tells the fleet's filters of new ids. Call it once the write has been

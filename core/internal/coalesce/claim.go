@@ -57,7 +57,7 @@ func (c *Claim) Release(ctx context.Context, r Result) {
 	}
 	w := r.Write
 	w.Lease, w.Unshareable = c.lease.Swap(nil), r.Outcome.Unshareable()
-	if w.Lease != nil || w.Entry != nil {
+	if w.Lease != nil || w.Entry != nil && !w.Overtaken {
 		c.fleet.Put(ctx, w, r.AwaitRoom)
 	}
 }

@@ -3,6 +3,7 @@ package fleet
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -14,35 +15,40 @@ type Version string
 
 // entries reads entries from Redis, and owns what writes and counts them.
 type entries struct {
-	conn   *conn
-	log    *log
-	ledger *ledger
+	conn    *conn
+	log     *log
+	ledger  *ledger
+	catalog *catalog
 	*writer
 	*survey
 }
 
-func newEntries(c *conn, l *log, s *leases, budget int64) *entries {
-	books := &ledger{keys: c.keys, configured: budget}
-	return &entries{c, l, books, newWriter(c, l, s, books), &survey{c, l, books, make(chan chan<- sample)}}
+func newEntries(c *conn, l *log, s *leases, peers func() []Peer) *entries {
+	books, listed := &ledger{conn: c, configured: c.Budget}, newCatalog(c, l)
+	return &entries{
+		conn: c, log: l, ledger: books, catalog: listed,
+		writer: newWriter(c, l, s, &evictor{conn: c, log: l, ledger: books, catalog: listed, peers: peers}),
+		survey: &survey{c, l, books, make(chan chan<- sample)},
+	}
 }
 
 func (s *entries) Get(a *Allowance, k Key, names []entry.Name) (*entry.Entry, Version) {
-	key := s.conn.keys.entry(k)
+	suffix := k.suffix()
+	key := s.conn.keys.entryAt(suffix)
 	values, ok := s.getAll(a, append(s.conn.keys.tokens(names), key))
 	if !ok {
 		return nil, ""
 	}
 	tokens, value := values[:len(names)], values[len(names)]
 	version := Version(strings.Clone(value[:min(len(value), headerSize)])) // or it would keep the whole value alive
-	env, ok := decodeEnvelope(key, []byte(value))
+	env, ok := s.open(a, key, value)
 	if !ok {
 		return nil, version
 	}
 	e, v := env.entry, s.log.view.Load()
-	e.Born, e.Expires = v.toLocal(env.born), v.toLocal(env.expires)
 	if e.IsIndex() {
 		// It has no names, so only InvalidateAll ends it. One without an epoch can't tell.
-		if env.epoch != 0 && s.log.stamps.apply(e, env.epoch, env.seq) == nil {
+		if s.log.late.cover(nil) || env.epoch != 0 && s.log.stamps.apply(e, env.epoch, env.seq) == nil {
 			return nil, version
 		}
 		return e, version
@@ -65,29 +71,56 @@ func (s *entries) Get(a *Allowance, k Key, names []entry.Name) (*entry.Entry, Ve
 		}
 		e = t.apply(e, env.seq)
 	}
-	return s.log.stamps.apply(e, env.epoch, env.seq), version
+	if s.log.late.cover(env.entry.Names) { // first: a name leaves it after its stamp is in
+		return nil, version
+	}
+	if e = s.log.stamps.apply(e, env.epoch, env.seq); e != nil {
+		s.catalog.use(suffix, env.keep)
+	}
+	return e, version
 }
 
-// getAll returns the keys' values in one round trip, with "" for those that have none.
-func (s *entries) getAll(a *Allowance, keys []string) ([]string, bool) {
-	each := len(keys)
-	if _, ok := s.conn.Client.(*redis.ClusterClient); ok {
-		each = 1 // they are in different slots
+// open returns the envelope that a value from getAll is, or starts, with its entry's times on this instance's clock.
+func (s *entries) open(a *Allowance, key, value string) (env envelope, ok bool) {
+	if len(value) == largeValue {
+		value = s.getLarge(a, key)
 	}
-	var cmds []*redis.SliceCmd
+	if env, ok = decodeEnvelope(key, []byte(value)); ok {
+		v := s.log.view.Load()
+		env.entry.Born, env.entry.Expires = v.toLocal(env.born), v.toLocal(env.expires)
+	}
+	return env, ok
+}
+
+// largeValue is the most of a value that is read in a pipeline with other requests' commands.
+const largeValue = 128 << 10
+
+// getAll returns the keys' values, up to largeValue bytes of each, in one round
+// trip, with "" for those that have none. Each has its own command, since they
+// are in different slots if the server has any.
+func (s *entries) getAll(a *Allowance, keys []string) ([]string, bool) {
+	cmds := make([]*redis.StringCmd, len(keys))
 	if s.conn.ask(a, keys, func(p redis.Pipeliner) {
-		for some := range slices.Chunk(keys, each) {
-			cmds = append(cmds, p.MGet(s.conn.ctx, some...))
+		for i, key := range keys {
+			cmds[i] = p.GetRange(s.conn.ctx, key, 0, largeValue-1)
 		}
 	}) != nil {
 		return nil, false
 	}
-	values := make([]string, 0, len(keys))
-	for _, cmd := range cmds {
-		for _, value := range cmd.Val() {
-			text, _ := value.(string)
-			values = append(values, text)
-		}
+	values := make([]string, len(keys))
+	for i, cmd := range cmds {
+		values[i] = cmd.Val()
 	}
-	return values, len(values) == len(keys)
+	return values, true
+}
+
+// getLarge returns a whole value, or "" if that takes too long.
+func (s *entries) getLarge(a *Allowance, key string) string {
+	var cmd *redis.StringCmd
+	if s.conn.spend(a, nil, func(left time.Duration) (time.Duration, error) {
+		return s.conn.largeReads.timed(left, func(p redis.Pipeliner) { cmd = p.Get(s.conn.ctx, key) })
+	}) != nil {
+		return ""
+	}
+	return cmd.Val()
 }

@@ -26,6 +26,9 @@ func (k Key) suffix() string {
 	return slot + digest(k.Variant)
 }
 
+// primarySuffix returns the suffix of the primary key that a suffix belongs to.
+func primarySuffix(suffix string) string { return suffix[:strings.IndexByte(suffix, '}')+1] }
+
 func digest(k key.Key) string {
 	sum := sha256.Sum256([]byte(k))
 	return base64.RawURLEncoding.EncodeToString(sum[:18])
@@ -44,9 +47,11 @@ func newKeyspace(namespace string) keyspace {
 	return keyspace{"seawall:" + namespaceEscaper.Replace(namespace) + ":", digest(key.Key(namespace))[:4]}
 }
 
-func (s keyspace) entry(k Key) string { return s.prefix + "e:" + k.suffix() }
-func (s keyspace) lock(k Key) string  { return s.prefix + "l:" + k.suffix() }
-func (s keyspace) channel() string    { return s.prefix + "bus" }
+func (s keyspace) entry(k Key) string           { return s.entryAt(k.suffix()) }
+func (s keyspace) entryAt(suffix string) string { return s.prefix + "e:" + suffix }
+func (s keyspace) lock(k Key) string            { return s.prefix + "l:" + k.suffix() }
+func (s keyspace) handover(k Key) string        { return s.prefix + "h:" + k.suffix() }
+func (s keyspace) channel() string              { return s.prefix + "bus" }
 
 func (s keyspace) token(n entry.Name) string {
 	return s.prefix + "t:" + strconv.FormatUint(uint64(n), 36)
@@ -60,11 +65,11 @@ func (s keyspace) tokens(names []entry.Name) []string {
 	return keys
 }
 
-// fixed returns keys that a namespace has one of, and a last one that never exists.
+// fixed returns keys that a namespace has one of. The one named "scratch" exists only inside a script.
 func (s keyspace) fixed(names ...string) []string {
-	keys := make([]string, 0, len(names)+1)
-	for _, name := range append(names, "scratch") {
-		keys = append(keys, s.prefix+"{"+s.home+"}"+name)
+	keys := make([]string, len(names))
+	for i, name := range names {
+		keys[i] = s.prefix + "{" + s.home + "}" + name
 	}
 	return keys
 }

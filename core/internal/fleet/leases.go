@@ -22,7 +22,10 @@ const (
 )
 
 // A Lease is the right to rebuild one key. It is renewed until it is given to Put.
-type Lease struct{ key, token string }
+type Lease struct {
+	key, token string
+	seen       Version // of the entry that its holder means to replace
+}
 
 type leases struct {
 	conn *conn
@@ -36,6 +39,9 @@ func newLeases(c *conn) *leases {
 	return &leases{conn: c, held: map[string]*Lease{}, waiting: map[string]chan bool{}}
 }
 
+// Seen is what the caller of Lock has last seen of its key.
+type Seen struct{ Entry, Handover Version }
+
 // An Attempt is the result of Lock.
 type Attempt struct {
 	// Lease is nil if another instance has it, or Redis can't say.
@@ -44,15 +50,19 @@ type Attempt struct {
 	Busy bool
 	// Changed reports that the entry is no longer the version that was seen.
 	Changed bool
+	// Released reports that it has just finished.
+	Released bool
+	// Handover is the version of the key's handover, before any wait.
+	Handover Version
 	// Unshareable reports that the other instance's response was not for sharing.
 	Unshareable bool
 }
 
-func (s *leases) Lock(ctx context.Context, a *Allowance, k Key, seen Version, wait bool) Attempt {
+func (s *leases) Lock(ctx context.Context, a *Allowance, k Key, seen Seen, wait bool) (attempt Attempt) {
 	if !s.conn.breaker.closed() {
 		return Attempt{}
 	}
-	l := &Lease{s.conn.keys.lock(k), s.conn.id + rand.Text()[:12]}
+	l := &Lease{s.conn.keys.lock(k), s.conn.id + rand.Text()[:12], seen.Entry}
 	woken := make(chan bool, 1)
 
 	s.mu.Lock()
@@ -65,17 +75,23 @@ func (s *leases) Lock(ctx context.Context, a *Allowance, k Key, seen Version, wa
 	defer s.stopWaiting(l.key, woken)
 
 	var cmd *redis.Cmd
+	var handover *redis.StringCmd
 	if s.conn.ask(a, []string{l.key}, func(p redis.Pipeliner) {
-		cmd = p.Eval(s.conn.ctx, lockScript, []string{l.key, s.conn.keys.entry(k)}, l.token, leaseTime.Milliseconds(), own, string(seen), headerSize-1)
+		cmd = p.Eval(s.conn.ctx, lockScript, []string{l.key, s.conn.keys.entry(k)}, l.token, leaseTime.Milliseconds(), own, string(seen.Entry), headerSize-1)
+		handover = p.GetRange(s.conn.ctx, s.conn.keys.handover(k), 0, headerSize-1)
 	}) != nil {
 		return Attempt{Lease: s.hold(l)} // the script may land late, and then needs its release
 	}
+	defer func() { attempt.Handover = Version(handover.Val()) }()
 	switch result, err := cmd.Int(); {
-	case err != nil: // Redis is full, and would take no entry either
+	case outOfMemory(err): // it would take no entry either
+		s.conn.refusals.set(checkMemory, noMemory, true)
+		return Attempt{}
+	case err != nil: // as while the key's slot migrates
 		return Attempt{}
 	case result > 0:
 		return Attempt{Lease: s.hold(l), Changed: result == 2}
-	case !wait:
+	case !wait, Version(handover.Val()) != seen.Handover:
 		return Attempt{Busy: true}
 	}
 
@@ -84,7 +100,7 @@ func (s *leases) Lock(ctx context.Context, a *Allowance, k Key, seen Version, wa
 	defer timer.Stop()
 	select {
 	case unshareable := <-woken:
-		return Attempt{Busy: true, Unshareable: unshareable}
+		return Attempt{Busy: true, Released: true, Unshareable: unshareable}
 	case <-timer.C:
 	case <-ctx.Done():
 	}
@@ -130,7 +146,7 @@ func (s *leases) renew() {
 		s.mu.Unlock()
 		if len(held) > 0 {
 			// A lease that lapses costs one more rebuild, and nothing else.
-			_ = s.conn.do(backgroundTimeout, func(p redis.Pipeliner) {
+			_ = s.conn.requests.do(backgroundTimeout, func(p redis.Pipeliner) {
 				for _, l := range held {
 					p.Eval(s.conn.ctx, renewScript, []string{l.key}, l.token, leaseTime.Milliseconds())
 				}

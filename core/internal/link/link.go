@@ -5,7 +5,6 @@ package link
 import (
 	"context"
 	"log/slog"
-	"net/http"
 
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/load"
@@ -29,12 +28,8 @@ type Hub interface {
 	// members. After an error they are delivered later.
 	Announce(ctx context.Context, topic uint64, members []uint64) error
 	// CatchUp reports whether the subscribers here now have every member whose
-	// Announce had returned nil. It spends r's share of time with Redis.
-	CatchUp(r *http.Request) bool
-
-	// Watch has answered called with the status that r ends with, if that comes
-	// from the origin or the cache. It reports false unless r is in Policy.Exists.
-	Watch(r *http.Request, answered func(status int)) bool
+	// Announce had returned nil. It spends its asker's time with Redis.
+	CatchUp(ctx context.Context) bool
 }
 
 // A Subscriber follows a set. Its methods must not block.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/seawall/seawall/core/internal/admit"
+	"github.com/seawall/seawall/core/internal/ask"
 	"github.com/seawall/seawall/core/internal/background"
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/coalesce"
@@ -26,6 +27,7 @@ type get struct {
 	began     clock.Time
 	lookup    *store.Lookup
 	allowance fleet.Allowance
+	asker     ask.Asker // of Exists
 
 	caller   *caller // nil for a refresh
 	parent   parent  // the load that asks for the value, if one does
@@ -58,6 +60,7 @@ func (r *get) miss(ctx context.Context) (*entry.Entry, error) {
 	r.figures.Request(res.event)
 	if res.entry != nil {
 		book.Include(res.entry, r.clock)
+		r.asker.Answered(res.entry.Status)
 	}
 	book.Add(notes.Notes{Failed: res.entry == nil || res.degraded})
 	if res.panicked != nil {
@@ -74,7 +77,7 @@ func (r *get) answer(ctx context.Context) result {
 		return r.served()
 	case ctx.Err() != nil:
 		return abandoned(ctx)
-	case !look.Servable() && r.Exists != nil && !r.Exists(ctx, r.id):
+	case !look.Servable() && r.Exists != nil && !r.Exists(r.asker.Context(ctx, &r.allowance), r.id):
 		return r.filtered()
 	}
 	stopWaiting, err := r.waits.begin(r.parent, r.lookup.Key, r.admitted)

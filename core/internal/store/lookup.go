@@ -56,6 +56,8 @@ type Copy struct {
 	*entry.Entry // nil if there is none
 	Source       Source
 	Since        memory.Tick // it reflects every invalidation up to here
+	// handover is set if it is another instance's overtaken fill, which reflects only the log up to there.
+	handover *fleet.Position
 }
 
 // Found is what a request has found so far.
@@ -76,8 +78,9 @@ type Lookup struct {
 	arrived Start
 }
 
-// Lookup begins a search, with a look in memory.
+// Lookup begins a search, with a look in memory. A process that has been paused first catches up with the fleet.
 func (s *Store) Lookup(q Query) *Lookup {
+	s.pulse.Await(q.Allowance, s.Clock.Now())
 	l := &Lookup{Query: q, Found: Found{Key: q.Primary}, store: s, arrived: s.Start()}
 	l.CheckMemory()
 	return l
@@ -114,6 +117,9 @@ func (l *Lookup) Tags() []entry.Name {
 // CheckMemory looks in memory.
 func (l *Lookup) CheckMemory() {
 	s := l.store
+	if s.pulse.Behind(s.Clock.Now()) {
+		return
+	}
 	since := s.Memory.Tick()
 	e, _, index := s.find([]byte(l.Primary), l.Index, l.Header, s.Clock.Now(), memory.Uncounted)
 	l.selectVariant(index)
@@ -122,7 +128,7 @@ func (l *Lookup) CheckMemory() {
 	}
 	// A warm-up is for the fleet, so a copy that Redis has lost doesn't count.
 	if l.Purpose != ForWarmUp || !s.Shared {
-		l.offer(Copy{e, FromMemory, since})
+		l.offer(Copy{Entry: e, Source: FromMemory, Since: since})
 	}
 }
 
@@ -138,8 +144,21 @@ func (l *Lookup) CheckRedis() {
 	}
 	l.Version = version
 	if e != nil && !e.IsIndex() && newer(e, l.Copy.Entry) && newer(e, l.othersCopy.Entry) && l.Budget.Admits(e.Body) {
-		l.offer(Copy{l.adopt(e, since), FromRedis, since})
+		l.offer(Copy{Entry: l.adopt(e, since), Source: FromRedis, Since: since})
 	}
+}
+
+// CheckHandover returns, for Accept, a fill that another instance has made and
+// couldn't store. It also reports whether that came late enough for this request.
+func (l *Lookup) CheckHandover() (found Found, timely bool) {
+	s := l.store
+	since := s.Memory.Tick()
+	e, began := s.Fleet.Handover(l.Allowance, l.FleetKey())
+	if e == nil || !l.Budget.Admits(e.Body) {
+		return Found{}, false
+	}
+	c := Copy{Entry: l.Rules.adopt(e, s.Clock), Source: FromFlight, Since: since, handover: &began}
+	return Found{Copy: c, Key: l.Key, Index: l.Index}, c.Entry != nil && c.Answers(l.Reader) && !l.outdates(c)
 }
 
 // newer reports whether e should take the place of old. A shared entry does
@@ -171,6 +190,9 @@ func (l *Lookup) Accept(other Found) bool {
 
 // outdates reports whether the request came after an invalidation that c may not reflect.
 func (l *Lookup) outdates(c Copy) bool {
+	if c.handover != nil && (!c.handover.Includes(l.arrived.position) || l.arrived.Time > max(c.Born, c.Expires)) {
+		return true
+	}
 	return l.arrived.tick > c.Since && l.store.Memory.Invalidated(c.Names, c.Since) ||
 		c.Source == FromFlight && c.Is(entry.Unsettled) && l.arrived.Time >= c.Expires
 }
@@ -253,7 +275,7 @@ func (l *Lookup) HasBackup() bool {
 // Revalidatable returns the copy, if a 304 from the handler may renew it. One
 // that was invalidated must not come back through an ETag that missed the change.
 func (l *Lookup) Revalidatable() *entry.Entry {
-	if e := l.Copy.Entry; e != nil && e.HasValidator() && !e.Is(entry.Expired|entry.Unsettled) && !l.store.Memory.Invalidated(e.Names, l.Copy.Since) {
+	if e := l.Copy.Entry; e != nil && l.Copy.handover == nil && e.HasValidator() && !e.Is(entry.Expired|entry.Unsettled) && !l.store.Memory.Invalidated(e.Names, l.Copy.Since) {
 		return e
 	}
 	return nil

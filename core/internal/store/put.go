@@ -21,12 +21,13 @@ import (
 // A Start is the moment before the origin is asked. What it answers reflects
 // every invalidation up to then.
 type Start struct {
-	Time clock.Time
-	tick memory.Tick
+	Time     clock.Time
+	tick     memory.Tick
+	position fleet.Position
 }
 
 // Start returns the present moment.
-func (s *Store) Start() Start { return Start{s.Clock.Now(), s.Memory.Tick()} }
+func (s *Store) Start() Start { return Start{s.Clock.Now(), s.Memory.Tick(), s.Fleet.Position()} }
 
 // A Draft is a new response that may be shared.
 type Draft struct {
@@ -65,22 +66,24 @@ func (s *Store) Put(l *Lookup, d Draft) (Found, fleet.Write) {
 	k := l.Primary.Variant(d.Vary, d.Header)
 	e := s.complete(l, d, k)
 	until, since := usefulUntil(e), d.Start.tick
-	found := Found{Copy: Copy{e, FromFlight, since}, Key: k}
+	found := Found{Copy: Copy{Entry: e, Source: FromFlight, Since: since}, Key: k}
 	if len(d.Vary) > 0 {
 		found.Index = variantIndex(d, e, l.Index)
 		s.keep(l.Primary, found.Index, found.Index.Expires, since, l.visit())
 	}
-	if d.Objection != why.None {
+	write := fleet.Write{Key: fleet.Key{Primary: l.Primary, Variant: k}, Entry: e, Began: d.Start.position}
+	if write.Overtaken = d.Objection == why.Invalidated; write.Overtaken {
+		return found, write
+	} else if d.Objection != why.None {
 		return found, fleet.Write{}
 	}
 	if junk := s.keep(k, e, until, since, l.visit()); junk {
-		return found, fleet.Write{} // Redis has no way to make it give room
+		return found, fleet.Write{} // it isn't worth Redis's work
 	}
-	return found, fleet.Write{
-		Key: fleet.Key{Primary: l.Primary, Variant: k}, Entry: e, Index: found.Index, Until: until,
-		Replaces: l.Version != "" && k == l.Key,
-		Valid:    func() bool { return !s.Memory.Invalidated(e.Names, since) },
-	}
+	write.Index, write.Until, write.Replaces = found.Index, until, l.Version != "" && k == l.Key
+	write.Wanted = l.Purpose != ForClient && l.Purpose != ForAnonymous
+	write.Valid = func() bool { return !s.Memory.Invalidated(e.Names, since) }
+	return found, write
 }
 
 // variantIndex returns the index that leads to e, in place of old.
