@@ -78,7 +78,7 @@ func TestFleetGetsInvalidatedSpaceBack(t *testing.T) {
 		for _, url := range fleetNames("/old/", 0, tightPages) {
 			a.invalidate(form, url)
 		}
-		time.Sleep(promise)
+		time.Sleep(settle)
 		f.askTwice("/new/", pages, a, a) // To Redis, that is once.
 		f.Equal("pages in Redis", f.inRedis("/new/", pages), pages)
 	}, fleetHardForms)

@@ -159,7 +159,7 @@ type lookup struct {
 }
 
 func TestLookUpAndInvalidate(t *testing.T) {
-	g := newRig(t, core.Options{}, core.Policy{TTL: time.Hour, Jitter: -1, Public: true, StaleIfError: time.Hour})
+	g := newRig(t, core.Options{Settle: -1}, core.Policy{TTL: time.Hour, Jitter: -1, Public: true, StaleIfError: time.Hour})
 	look := func(url string) lookup {
 		return call[lookup](g, "POST", "lookup.json", fmt.Sprintf(`{"url": %q}`, url))
 	}
