@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
-	"errors"
 	"hash/maphash"
 	"log/slog"
 	"net/netip"
@@ -58,7 +57,7 @@ type Origin struct {
 // New returns an Origin whose switch is fully open.
 func New(cfg Config) *Origin {
 	o := &Origin{
-		Config: cfg, limits: limit.New(cfg.Clock), budgets: gate.NewQuota(), pages: recent.New(cfg.KnownPages),
+		Config: cfg, limits: limit.New(cfg.Clock, cfg.MaxConcurrent), budgets: gate.NewQuota(), pages: recent.New(cfg.KnownPages),
 		fills: gate.New(cfg.MaxConcurrent, cfg.Rate), bypasses: gate.New(cfg.MaxBypass, 0),
 	}
 	o.Switch.init(cfg.Fleet, cfg.Logger)
@@ -183,21 +182,10 @@ func (o *Origin) enter(ctx context.Context, c Call) *Ticket {
 	if c.NoWait {
 		wait = 0
 	}
-	if c.Class == Fill && o.Rate > 0 {
-		// A burst on a route that has no limit yet queues there first, and then for the rate.
-		if route := c.Limit.Status(); route.Limit == 0 && !o.fills.CanExpect(route.Queued, wait) {
-			return nil
-		}
-	}
 	place, err := c.Limit.Acquire(ctx, o.request(c, wait))
-	if errors.Is(err, limit.ErrBusy) && o.usersLimit(c.Class) > 0 && c.Limit.Status().Limit == 0 {
-		// The route is only being careful, and the user has said what the origin takes.
-		place, err = c.Limit.Acquire(ctx, limit.Request{Class: limit.Write})
-	}
 	if err != nil {
 		return nil
 	}
-	place.Pause()
 	ticket := &Ticket{origin: o, route: place}
 	if c.Class == Write || c.Class == Other {
 		return ticket
@@ -208,6 +196,9 @@ func (o *Origin) enter(ctx context.Context, c Call) *Ticket {
 		g, enter = o.bypasses, o.bypasses.Enter
 	} else if c.Class >= Background {
 		enter = g.Yield
+	}
+	if g.Limited() {
+		place.Pause()
 	}
 	if !enter(ctx, wait-o.Clock.Now().Sub(began), counters{o.Fleet, c.Allowance}) {
 		ticket.Return()
@@ -232,12 +223,12 @@ func (o *Origin) usersLimit(class Class) int {
 func (o *Origin) request(c Call, wait time.Duration) limit.Request {
 	switch {
 	case c.Class == Write, c.Nested, o.usersLimit(c.Class) < 0:
-		return limit.Request{Class: limit.Write}
+		return limit.Request{Class: limit.Exempt}
 	case c.Class >= Background:
 		return limit.Request{Class: limit.Background, MaxWait: wait}
 	}
 	r := limit.Request{Class: limit.Unknown, Known: o.pages.Has(maphash.Comparable(seed, c.Page)), Client: c.Client().turn(), MaxWait: wait}
-	if c.Class != Fill && !c.WasCacheable {
+	if c.Class != Fill && (!c.WasCacheable || o.usersLimit(c.Class) > 0) {
 		r.Class = limit.Uncacheable
 	} else if r.Known {
 		r.Class = limit.Known

@@ -22,6 +22,7 @@ type Gate struct {
 	slots    *semaphore.Weighted
 	pace     *pace // nil without a rate
 	maxQueue int64
+	limited  bool
 
 	queued, inside atomic.Int64
 }
@@ -29,7 +30,7 @@ type Gate struct {
 // New returns a Gate with the given slots and calls per second. Less than one
 // of either is no limit.
 func New(slots, rate int) *Gate {
-	g := &Gate{slots: semaphore.NewWeighted(math.MaxInt64), maxQueue: 10_000}
+	g := &Gate{slots: semaphore.NewWeighted(math.MaxInt64), maxQueue: 10_000, limited: slots > 0 || rate > 0}
 	if slots > 0 {
 		g.slots, g.maxQueue = semaphore.NewWeighted(int64(slots)), min(int64(slots), math.MaxInt32)*queuePerSlot
 	}
@@ -49,7 +50,7 @@ func (g *Gate) Enter(ctx context.Context, wait time.Duration, shared Shared) boo
 		return true
 	}
 	defer g.queued.Add(-1)
-	if g.queued.Add(1) > g.maxQueue || !g.CanExpect(0, wait) {
+	if g.queued.Add(1) > g.maxQueue || g.pace != nil && g.pace.takes(g.queued.Load()) > wait {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
@@ -57,11 +58,8 @@ func (g *Gate) Enter(ctx context.Context, wait time.Duration, shared Shared) boo
 	return g.slots.Acquire(ctx, 1) == nil && g.admit(g.pace == nil || g.pace.wait(ctx, shared))
 }
 
-// CanExpect reports whether the rate lets a call start within wait, behind those
-// in line and that many more.
-func (g *Gate) CanExpect(more int, wait time.Duration) bool {
-	return g.pace == nil || g.pace.takes(g.queued.Load()+int64(more)) <= max(wait, 0)
-}
+// Limited reports whether the gate can make a call wait.
+func (g *Gate) Limited() bool { return g.limited }
 
 // Yield admits a background call once no client is waiting, if that is within wait.
 func (g *Gate) Yield(ctx context.Context, wait time.Duration, shared Shared) bool {

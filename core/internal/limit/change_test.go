@@ -46,7 +46,7 @@ func TestLimitFollowsTheOriginsCapacity(t *testing.T) {
 		s := newSim(seed, []int{1, 8}[seed%2], connections, []discipline{fifo, random}[seed/2%2])
 		capacity, h := float64(connections)/query.Seconds(), s.queries(query, 0)
 		reads := s.send(&flow{route: "products", class: Uncacheable, handler: h}, 0.66*capacity, 0, back+15*second)
-		writes := s.send(&flow{route: "orders", class: Write, handler: h}, 0.04*capacity, 0, back+15*second)
+		writes := s.send(&flow{route: "orders", class: Exempt, handler: h}, 0.04*capacity, 0, back+15*second)
 		s.at(lost, func() { s.pools[0].resize(connections / 5) })
 		s.at(back, func() { s.pools[0].resize(connections) })
 		var during, after Status

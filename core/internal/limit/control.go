@@ -34,9 +34,8 @@ const (
 )
 
 const (
-	// openLimit is the burst of cacheable reads that an open route lets through
-	// at once.
-	openLimit = 100
+	// minBurst is the fewest cacheable reads that an open route lets through at once.
+	minBurst = 100
 
 	// doubling is how often the limit of an open or reopening route doubles. It
 	// goes by the clock, because a slow route's callers can't wait for feedback.
@@ -86,7 +85,7 @@ type controller struct {
 
 func newController(l *Limiter) controller {
 	return controller{
-		limiter: l, limit: openLimit, typical: assumedLatency, slowSince: never, heldAt: longAgo,
+		limiter: l, limit: l.burst, typical: assumedLatency, slowSince: never, heldAt: longAgo,
 		traffic: traffic{since: never, failedAt: longAgo}, audit: audit{at: never, period: auditPeriod},
 	}
 }
@@ -125,9 +124,9 @@ func (c *controller) arrived(now clock.Time) {
 	c.trial.arrivals++
 }
 
-// started counts a call. One that overtook a flood is not timed under a limit: it
+// admitted counts a call. One that overtook a flood is not timed under a limit: it
 // may cost less than the flood's calls, and a probe would time little else.
-func (c *controller) started(now clock.Time, t *Ticket, overtook bool) {
+func (c *controller) admitted(now clock.Time, t *Ticket, overtook bool) {
 	t.generation = c.slots.take()
 	timed := true
 	switch c.state {
@@ -144,14 +143,15 @@ func (c *controller) started(now clock.Time, t *Ticket, overtook bool) {
 	}
 }
 
-func (c *controller) ended(now clock.Time, t *Ticket) {
-	c.slots.release(now, t.generation, c.inForce())
-	switch t.outcome {
+func (c *controller) ended(now clock.Time, t *Ticket, o Outcome) {
+	switch o {
 	case OK, NotFound:
+		t.result = sampleOf(now.Sub(t.started))
 		c.traffic.answers.count()
-		c.audit.answered(now, t.latency)
+		c.audit.answered(now, now.Sub(t.started))
 		c.trial.answered(now)
 	case Failed:
+		t.result.failed = 1
 		c.traffic.failedAt = now
 		c.trial.failures++
 		c.limiter.blame.sawFailure(now)
@@ -170,7 +170,7 @@ func (c *controller) check(now clock.Time, queued int) {
 
 	if c.state != open && c.state != reopening {
 		if c.excused(now) || now.Sub(max(c.heldAt, c.trial.began)) > calmPeriod {
-			c.enter(now, open, openLimit)
+			c.enter(now, open, c.limiter.burst)
 		} else if c.heldBack(now) {
 			c.limiter.blame.accuse(now, c, c.traffic.load(&c.base))
 		}
@@ -206,6 +206,6 @@ func (c *controller) widen(now clock.Time) {
 	if c.state == reopening && c.traffic.queued > 0 {
 		c.limit *= 2
 	} else {
-		c.state, c.limit = open, float64(max(2*c.slots.used(), openLimit))
+		c.state, c.limit = open, max(2*float64(c.slots.used()), c.limiter.burst)
 	}
 }

@@ -15,15 +15,15 @@ type gate struct {
 	inFlight int
 }
 
-// arrive leaves a new ticket calling, queued or refused.
+// arrive leaves a new ticket admitted, queued or refused.
 func (g *gate) arrive(now clock.Time, t *Ticket) {
 	g.advance(now)
 	c, r := &g.control, t.request
-	if r.Class != Write {
+	if r.Class != Exempt {
 		c.arrived(now)
 	}
-	if r.Class == Write || r.Class == Uncacheable && c.state == open || g.queue.len() == 0 && g.freeAt() <= now {
-		g.start(now, t, false)
+	if r.Class == Exempt || r.Class == Uncacheable && c.state == open || g.queue.len() == 0 && g.freeAt() <= now {
+		g.admit(now, t, false)
 		return
 	}
 	c.heldAt = now
@@ -54,24 +54,44 @@ func (g *gate) withdraw(t *Ticket) {
 	t.stage = refused
 }
 
-// start begins a call, which may have gone ahead of a flood in the queue.
-func (g *gate) start(now clock.Time, t *Ticket, overtook bool) {
-	t.stage, t.started = calling, now
+// admit gives a slot to a request, which may have gone ahead of a flood in the queue.
+func (g *gate) admit(now clock.Time, t *Ticket, overtook bool) {
+	t.stage, t.started = admitted, now
 	g.inFlight++
-	g.control.started(now, t, overtook)
+	g.control.admitted(now, t, overtook)
+}
+
+func (g *gate) pause(now clock.Time, t *Ticket) {
+	if c := &g.control; t.stage == admitted && c.state == open {
+		t.stage = paused
+		c.slots.release(now, t.generation, c.inForce())
+		g.advance(now)
+	}
+}
+
+func (g *gate) start(now clock.Time, t *Ticket) {
+	if t.stage == paused {
+		t.generation = g.control.slots.take()
+	}
+	if t.stage != done {
+		t.stage, t.started = calling, now
+	}
 }
 
 func (g *gate) finish(now clock.Time, t *Ticket, o Outcome) {
+	c := &g.control
 	switch t.stage {
 	case calling:
+		c.ended(now, t, o)
+		fallthrough
+	case admitted:
+		c.slots.release(now, t.generation, c.inForce())
 	case paused:
-		o = Abandoned
 	default:
 		return
 	}
-	t.stage, t.outcome, t.latency = done, o, now.Sub(t.started)
+	t.stage = done
 	g.inFlight--
-	g.control.ended(now, t)
 	g.advance(now)
 }
 
@@ -80,7 +100,7 @@ func (g *gate) advance(now clock.Time) {
 	g.control.check(now, g.queue.len())
 	for g.queue.len() > 0 && g.freeAt() <= now {
 		t := g.queue.pop()
-		g.start(now, t, g.queue.overtaking())
+		g.admit(now, t, g.queue.overtaking())
 		t.wake()
 	}
 }

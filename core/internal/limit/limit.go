@@ -48,10 +48,10 @@ const (
 	Known
 	// Uncacheable is a read that is held back only on evidence of overload.
 	Uncacheable
-	// Write never waits and is never refused, so it also suits a read that must not.
-	// It counts toward its route's limit, and its latency and failures are
-	// evidence like any other call's.
-	Write
+	// Exempt never waits and is never refused: a write, a handler's subrequest, or
+	// a read whose limits are turned off. It counts toward its route's limit, and
+	// its latency and failures are evidence like any other call's.
+	Exempt
 )
 
 // A Request describes a call that is about to be made to the origin.
@@ -90,6 +90,7 @@ type Status struct {
 type Limiter struct {
 	clock clock.Clock
 	wall  func(clock.Time) time.Time
+	burst float64 // the least limit of an open route
 	blame blame
 
 	mu       sync.RWMutex
@@ -99,8 +100,11 @@ type Limiter struct {
 
 // New returns a Limiter that reads the time from c. It starts no goroutine,
 // and runs a timer only while requests wait.
-func New(c clock.Clock) *Limiter {
-	l := &Limiter{clock: c, wall: c.Wall, routes: make(map[string]*Route)}
+//
+// Until a route shows signs of overload, it lets burst calls start at once, or
+// 100 if that is more.
+func New(c clock.Clock, burst int) *Limiter {
+	l := &Limiter{clock: c, wall: c.Wall, burst: float64(max(burst, minBurst)), routes: make(map[string]*Route)}
 	l.overflow = newRoute(l)
 	return l
 }

@@ -79,14 +79,10 @@ func (r *round) trim(now clock.Time, base sample) {
 // ended returns the sample of the calls that have ended, and how many still run.
 func (r *round) ended() (s sample, running int) {
 	for _, t := range r.calls {
-		switch {
-		case t.stage == calling:
+		if t.stage == calling {
 			running++
-		case t.stage == paused || t.outcome == Abandoned:
-		case t.outcome == Failed:
-			s.failed++
-		default:
-			s.add(t.latency)
+		} else {
+			s.merge(t.result)
 		}
 	}
 	return s, running
@@ -103,7 +99,7 @@ func (r *round) read(now clock.Time, base sample) (s sample, complete bool) {
 	for _, t := range r.calls {
 		if t.stage == calling {
 			age := now.Sub(t.started)
-			s.add(max(age, least))
+			s.merge(sampleOf(max(age, least)))
 			complete = complete && age >= cutoff
 		}
 	}

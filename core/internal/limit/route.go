@@ -25,7 +25,7 @@ func newRoute(l *Limiter) *Route {
 }
 
 // Acquire returns a ticket for one call, and waits for it if it has to. The
-// caller must call the ticket's Done.
+// caller calls the ticket's Start as the call begins, and must call its Done.
 //
 // The error is ErrBusy if the request's turn can't be expected within MaxWait,
 // doesn't come by then, or goes to a request with a better claim to a place in
@@ -57,27 +57,31 @@ func (r *Route) Acquire(ctx context.Context, req Request) (*Ticket, error) {
 
 // arrive returns nil if t's fate is decided at once, and otherwise a channel
 // that is closed when it is.
-func (r *Route) arrive(t *Ticket) <-chan struct{} {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	now := r.limiter.clock.Now()
-	r.gate.arrive(now, t)
-	r.setTimer(now)
-	if t.stage != queued {
-		return nil
-	}
-	woken := make(chan struct{})
-	t.wake = func() { close(woken) }
+func (r *Route) arrive(t *Ticket) (woken <-chan struct{}) {
+	r.update(func(now clock.Time, g *gate) {
+		if g.arrive(now, t); t.stage == queued {
+			c := make(chan struct{})
+			woken, t.wake = c, func() { close(c) }
+		}
+	})
 	return woken
 }
 
 func (r *Route) leaveQueue(t *Ticket) {
+	r.update(func(_ clock.Time, g *gate) {
+		if t.stage == queued {
+			g.withdraw(t)
+		}
+	})
+}
+
+// update is the one way to the gate. It holds the mutex, and keeps the timer right.
+func (r *Route) update(do func(now clock.Time, g *gate)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if t.stage == queued {
-		r.gate.withdraw(t)
-		r.setTimer(r.limiter.clock.Now())
-	}
+	now := r.limiter.clock.Now()
+	do(now, &r.gate)
+	r.setTimer(now)
 }
 
 // setTimer makes sure that the gate advances while requests wait, even if no
@@ -97,24 +101,19 @@ func (r *Route) setTimer(now clock.Time) {
 }
 
 func (r *Route) onTimer() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	now := r.limiter.clock.Now()
-	r.timerAt = never
-	r.gate.advance(now)
-	r.setTimer(now)
+	r.update(func(now clock.Time, g *gate) {
+		r.timerAt = never
+		g.advance(now)
+	})
 }
 
 // Status describes the route and its shapes together. Wait is the longest of
 // theirs, and the other numbers are sums.
-func (r *Route) Status() Status {
-	r.mu.Lock()
-	now := r.limiter.clock.Now()
-	r.gate.advance(now)
-	r.setTimer(now)
-	sum := r.gate.status(now)
-	r.mu.Unlock()
-
+func (r *Route) Status() (sum Status) {
+	r.update(func(now clock.Time, g *gate) {
+		g.advance(now)
+		sum = g.status(now)
+	})
 	for _, shape := range r.shapes.all() {
 		s := shape.Status()
 		sum.Limit += s.Limit

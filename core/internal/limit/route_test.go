@@ -16,8 +16,8 @@ var patient = Request{Class: Unknown, MaxWait: defaultWait}
 
 // fullRoute returns an open route whose slots are all taken, and their tickets.
 func fullRoute(t *testing.T) (*Route, []*Ticket) {
-	r := New(clock.New()).Route("products")
-	tickets := make([]*Ticket, openLimit)
+	r := New(clock.New(), 0).Route("products")
+	tickets := make([]*Ticket, minBurst)
 	for i := range tickets {
 		tickets[i] = acquire(t, r, patient)
 	}
@@ -30,6 +30,7 @@ func acquire(t *testing.T, r *Route, req Request) *Ticket {
 	if err != nil {
 		t.Fatalf("Acquire(%+v): %v", req, err)
 	}
+	ticket.Start()
 	return ticket
 }
 
@@ -47,7 +48,7 @@ func TestAcquireAtAFullRoute(t *testing.T) {
 		{"gives up at MaxWait", Request{Class: Known, MaxWait: 20 * ms}, time.Hour, time.Hour, 20 * ms, ErrBusy},
 		{"doesn't wait without a MaxWait", Request{Class: Known}, time.Hour, time.Hour, 0, ErrBusy},
 		{"leaves with its context", patient, 30 * ms, time.Hour, 30 * ms, context.DeadlineExceeded},
-		{"lets a write through", Request{Class: Write}, time.Hour, time.Hour, 0, nil},
+		{"lets a write through", Request{Class: Exempt}, time.Hour, time.Hour, 0, nil},
 		{"lets an uncacheable read through", Request{Class: Uncacheable}, time.Hour, time.Hour, 0, nil},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
@@ -70,13 +71,46 @@ func TestAcquireAtAFullRoute(t *testing.T) {
 	}
 }
 
+func TestOpenRouteLetsItsBurstThrough(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for burst, want := range map[int]int{-1: minBurst, 10: minBurst, 300: 300} {
+			r, got := New(clock.New(), burst).Route("r"), 0
+			for range 400 {
+				if _, err := r.Acquire(t.Context(), Request{Class: Unknown}); err == nil {
+					got++
+				}
+			}
+			if got != want {
+				t.Errorf("with a burst of %d, %d calls at once, want %d", burst, got, want)
+			}
+		}
+	})
+}
+
+func TestPausedTicketCountsOnlyInAnOverload(t *testing.T) {
+	for s, want := range map[state]int{open: 0, limited: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			r := New(clock.New(), 0).Route("r")
+			ticket, _ := r.Acquire(t.Context(), patient)
+			c := &r.gate.control
+			c.state = s
+			if ticket.Pause(); c.slots.used() != want {
+				t.Errorf("in state %d, a paused ticket has %d slots, want %d", s, c.slots.used(), want)
+			}
+			if ticket.Start(); c.slots.used() != 1 {
+				t.Errorf("in state %d, a call has %d slots", s, c.slots.used())
+			}
+		})
+	}
+}
+
 func TestOnlyTheFirstDoneCounts(t *testing.T) {
 	r, tickets := fullRoute(t)
 	tickets[0].Done(OK)
 	tickets[0].Start()
 	tickets[0].Done(Failed)
-	if got := r.Status().InFlight; got != openLimit-1 {
-		t.Errorf("%d in flight, want %d", got, openLimit-1)
+	if got := r.Status().InFlight; got != minBurst-1 {
+		t.Errorf("%d in flight, want %d", got, minBurst-1)
 	}
 }
 
@@ -85,19 +119,19 @@ func TestOnlyTimeInTheOriginIsEvidence(t *testing.T) {
 		call    func(*Ticket)
 		healthy bool
 	}{
-		"slow":      {func(t *Ticket) { time.Sleep(second); t.Done(OK) }, false},
-		"failed":    {func(t *Ticket) { time.Sleep(query); t.Done(Failed) }, false},
-		"not found": {func(t *Ticket) { time.Sleep(query); t.Done(NotFound) }, true},
-		"abandoned": {func(t *Ticket) { t.Pause(); time.Sleep(second); t.Done(Abandoned) }, true},
-		"delayed":   {func(t *Ticket) { t.Pause(); time.Sleep(second); t.Start(); time.Sleep(query); t.Done(OK) }, true},
+		"slow":      {func(t *Ticket) { t.Start(); time.Sleep(second); t.Done(OK) }, false},
+		"failed":    {func(t *Ticket) { t.Start(); time.Sleep(query); t.Done(Failed) }, false},
+		"not found": {func(t *Ticket) { t.Start(); time.Sleep(query); t.Done(NotFound) }, true},
+		"abandoned": {func(t *Ticket) { time.Sleep(second); t.Done(Abandoned) }, true},
+		"delayed":   {func(t *Ticket) { time.Sleep(second); t.Start(); time.Sleep(query); t.Done(OK) }, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				l, healthy := New(clock.New()), true
+				l, healthy := New(clock.New(), 0), true
 				var wg sync.WaitGroup
 				for i := range 300 {
-					if ticket, err := l.Route("r").Acquire(t.Context(), Request{Class: Write}); err == nil && i < 150 {
-						wg.Go(func() { time.Sleep(query); ticket.Done(OK) })
+					if ticket, err := l.Route("r").Acquire(t.Context(), Request{Class: Exempt}); err == nil && i < 150 {
+						wg.Go(func() { ticket.Start(); time.Sleep(query); ticket.Done(OK) })
 					} else {
 						wg.Go(func() { tt.call(ticket) })
 					}
@@ -116,13 +150,14 @@ func TestOnlyTimeInTheOriginIsEvidence(t *testing.T) {
 // This is the simulations' scan in small, with goroutines and the public API.
 func TestScanThroughThePublicAPI(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, connections := New(clock.New()), make(chan struct{}, 2)
+		l, connections := New(clock.New(), 0), make(chan struct{}, 2)
 		mount := l.Route("/")
 		var wg sync.WaitGroup
 		send := func(every, length time.Duration) {
 			for range length / every {
 				wg.Go(func() {
 					if ticket, err := mount.Shape("/products/1").Acquire(t.Context(), patient); err == nil {
+						ticket.Start()
 						connections <- struct{}{}
 						time.Sleep(query)
 						<-connections
@@ -155,13 +190,19 @@ func TestScanThroughThePublicAPI(t *testing.T) {
 }
 
 func TestConcurrentCallersLeaveNothingBehind(t *testing.T) {
-	r := New(clock.New()).Route("r")
+	r := New(clock.New(), 0).Route("r")
 	var wg sync.WaitGroup
-	for i := range 3 * openLimit {
+	for i := range 3 * minBurst {
 		wg.Go(func() {
 			for j := range 10 {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(1+i%3)*ms)
 				if ticket, err := r.Acquire(ctx, Request{Class: Class(j % 5), Client: uint64(i % 7), MaxWait: 2 * ms}); err == nil {
+					if j%3 == 0 {
+						ticket.Pause()
+					}
+					if j%2 == 0 {
+						ticket.Start()
+					}
 					time.Sleep(ms)
 					ticket.Done(Outcome(j % 4))
 				}
@@ -176,7 +217,7 @@ func TestConcurrentCallersLeaveNothingBehind(t *testing.T) {
 }
 
 func TestRoutesAreBounded(t *testing.T) {
-	l := New(clock.New())
+	l := New(clock.New(), 0)
 	first, distinct := l.Route("0"), make(map[*Route]bool)
 	for i := range 2 * maxRoutes {
 		distinct[l.Route(strconv.Itoa(i))] = true
@@ -187,13 +228,14 @@ func TestRoutesAreBounded(t *testing.T) {
 }
 
 func BenchmarkAcquireAndDone(b *testing.B) {
-	r, ctx := New(clock.New()).Route("r"), b.Context()
+	r, ctx := New(clock.New(), 0).Route("r"), b.Context()
 	b.ReportAllocs()
 	for b.Loop() {
 		t, err := r.Acquire(ctx, patient)
 		if err != nil {
 			b.Fatal(err)
 		}
+		t.Start()
 		t.Done(OK)
 	}
 }

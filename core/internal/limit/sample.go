@@ -55,10 +55,11 @@ type sample struct {
 	seconds       float64 // the sum of their latencies
 }
 
-func (s *sample) add(latency time.Duration) {
+// sampleOf returns the sample of one call that succeeded.
+func sampleOf(latency time.Duration) sample {
 	seconds := max(latency, minLatency).Seconds()
 	x := math.Log(seconds)
-	s.merge(sample{timed: 1, logs: x, squares: x * x, seconds: seconds})
+	return sample{timed: 1, logs: x, squares: x * x, seconds: seconds}
 }
 
 func (s *sample) merge(o sample) {

@@ -39,7 +39,7 @@ func newShop(s *sim, query time.Duration, sigma float64, end time.Duration) *sho
 	sh.capacity = float64(sh.connections) / query.Seconds()
 	h := s.queries(query, sigma)
 	sh.misses = s.send(&flow{route: "articles", class: Unknown, handler: h}, 0.10*sh.capacity, 0, end)
-	sh.writes = s.send(&flow{route: "orders", class: Write, handler: h}, 0.05*sh.capacity, 0, end)
+	sh.writes = s.send(&flow{route: "orders", class: Exempt, handler: h}, 0.05*sh.capacity, 0, end)
 	sh.real = s.send(&flow{route: "products", class: Known, handler: h}, 0.05*sh.capacity, 0, end)
 	return sh
 }
@@ -265,7 +265,7 @@ func TestBurstOfMissesDoesNotReachTheOriginAtOnce(t *testing.T) {
 		s.at(at, func() { most = max(most, s.status().InFlight) })
 	}
 	s.run()
-	if most > 2*openLimit || burst.results.answered() < 1 {
+	if most > 2*minBurst || burst.results.answered() < 1 {
 		t.Errorf("%d calls at once, and %.1f%% answered", most, 100*burst.results.answered())
 	}
 }

@@ -74,7 +74,7 @@ func newSim(seed uint64, instances, connections int, d discipline) *sim {
 	s.pools = []*pool{{sim: s, size: connections, discipline: d}}
 	epoch := time.Unix(1_800_000_000, s.rand.Int64N(int64(time.Minute)))
 	for range instances {
-		l := New(clock.New())
+		l := New(clock.New(), 0)
 		start := epoch.Add(time.Duration(s.rand.Int64N(int64(clockSkew))))
 		l.wall = func(t clock.Time) time.Time { return start.Add(time.Duration(t)) }
 		s.instances = append(s.instances, l)
@@ -216,6 +216,7 @@ func (s *sim) request(f *flow, instance int, done func(Outcome)) {
 			end(Failed)
 			return
 		}
+		r.gate.start(s.clock(), t)
 		f.handler(instance, func(o Outcome) {
 			r.gate.finish(s.clock(), t, o)
 			s.setTimer(r)

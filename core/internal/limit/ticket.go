@@ -2,7 +2,6 @@ package limit
 
 import (
 	"container/list"
-	"time"
 
 	"github.com/seawall/seawall/core/internal/clock"
 )
@@ -13,8 +12,9 @@ type stage uint8
 const (
 	queued stage = iota
 	refused
+	admitted // it has a slot, and the call has yet to start
+	paused   // likewise, but it has given the slot back
 	calling
-	paused
 	done
 )
 
@@ -26,40 +26,25 @@ type Ticket struct {
 
 	// The route's mutex guards the rest.
 	stage      stage
-	outcome    Outcome
 	generation uint32
 	started    clock.Time
-	latency    time.Duration
+	result     sample        // once it is done
 	place      *list.Element // in the queue
 	wake       func()        // called when the ticket is taken from the queue
 }
 
-// Pause says that the call has to wait for something other than the origin.
-// Until Start, the ticket keeps its slot, but its age is not taken as evidence.
+// Pause says that the call has yet to pass some other limit. That one spreads out
+// a burst too, so the ticket doesn't count until Start, unless the origin is overloaded.
 func (t *Ticket) Pause() {
-	t.route.mu.Lock()
-	defer t.route.mu.Unlock()
-	if t.stage == calling {
-		t.stage = paused
-	}
+	t.route.update(func(now clock.Time, g *gate) { g.pause(now, t) })
 }
 
-// Start says that the call begins now, and not when the ticket was acquired.
+// Start says that the call begins now. Until then, the ticket's age is no evidence.
 func (t *Ticket) Start() {
-	r := t.route
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if t.stage != done {
-		t.stage, t.started = calling, r.limiter.clock.Now()
-	}
+	t.route.update(func(now clock.Time, g *gate) { g.start(now, t) })
 }
 
 // Done gives the ticket back. Only the first call has any effect.
 func (t *Ticket) Done(o Outcome) {
-	r := t.route
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	now := r.limiter.clock.Now()
-	r.gate.finish(now, t, o)
-	r.setTimer(now)
+	t.route.update(func(now clock.Time, g *gate) { g.finish(now, t, o) })
 }
