@@ -45,14 +45,17 @@ type baseline struct {
 	updatedAt   clock.Time
 }
 
-// revise is the one way in which the baseline changes: it averages a sample in.
-// Load can only make calls worse, so a sample that is clearly better counts for
-// as much as all that came before it, and any other for at most half as much.
+// revise averages a sample in. Load can only make calls worse, so a sample that is
+// slower counts for at most half as much as all that came before it. One that is
+// clearly better counts for as much, or for more if it was made to be calm.
 func (b *baseline) revise(s sample, m memory) {
 	b.shrink(float64(m))
-	if s.betterThan(b.sample) {
+	switch excess, _ := s.excess(b.sample); {
+	case s.betterThan(b.sample) && m == longMemory:
 		b.shrink(max(s.calls(), fewCalls))
-	} else if b.calls() > 0 {
+	case s.betterThan(b.sample):
+		b.shrink(max(s.calls()/4, fewCalls))
+	case excess > 0:
 		s.shrink(max(b.calls()/2, smallSample))
 	}
 	b.merge(s)
@@ -64,7 +67,10 @@ func (b *baseline) learn(now clock.Time, s sample, rate float64) {
 	if b.calls() == 0 {
 		// Only a trial can show that failures are normal for a route.
 		b.pending, s = s.withoutFailures(), sample{}
-		b.born, b.calmSince, b.rate, b.pendingRate = now, now, rate, rate
+		b.born, b.calmSince = now, now
+	}
+	if b.rate == 0 {
+		b.rate, b.pendingRate = rate, rate
 	}
 	b.revise(b.pending, longMemory)
 	weight := 1 - math.Exp(-now.Sub(b.updatedAt).Seconds()/calmMemory.Seconds())

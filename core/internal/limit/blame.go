@@ -28,7 +28,6 @@ type blame struct {
 	mu           sync.Mutex
 	troubleUntil clock.Time
 	slow         [2]sighting // the last two routes to have seen a bad round
-	delayUntil   clock.Time  // while some route's calls are even a little slow
 	failedAt     clock.Time
 	culprit      *controller
 	load         float64
@@ -76,20 +75,6 @@ func (b *blame) lastFailure() clock.Time {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.failedAt
-}
-
-// sawDelay notes a round that was slower than usual, if only by chance.
-func (b *blame) sawDelay(now clock.Time) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.delayUntil = now.Add(sightingMemory)
-}
-
-// mayQueue reports whether any open route has lately seen a hint of a queue.
-func (b *blame) mayQueue(now clock.Time) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return now < b.delayUntil
 }
 
 // A sighting is a route's report of a bad round.

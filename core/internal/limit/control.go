@@ -9,11 +9,11 @@ import (
 
 // A state is what a controller believes of the origin.
 //
-//	open ──▶ onTrial ──▶ provisional ──▶ limited ◀──▶ probing
-//	 ▲ ▲      ▲   │          │              │
-//	 │ │      │   ▼          │              │
-//	 │ └──── reopening ◀─────┘              │
-//	 └──────────────────────────────────────┘
+//	open ──▶ onTrial ──▶ limited ◀──▶ probing
+//	 ▲ ▲      ▲   │       │   │
+//	 │ │      │   ▼       │   │
+//	 │ └──── reopening ◀──┘   │
+//	 └────────────────────────┘
 type state uint8
 
 const (
@@ -22,9 +22,7 @@ const (
 	open state = iota
 	// onTrial holds requests back, to find out whether that lowers the latency.
 	onTrial
-	// provisional has a limit that seems to help, and has yet to be proven.
-	provisional
-	// limited knows that calls queue in the origin, and keeps that queue short.
+	// limited keeps the origin's queue short. The limit is provisional at first.
 	limited
 	// probing halves the limit for a moment, to measure the baseline again.
 	probing
@@ -73,8 +71,8 @@ type controller struct {
 	traffic traffic
 
 	audit    audit    // of the open state
-	trial    trial    // of the onTrial and provisional states
-	steering steering // of the provisional and limited states
+	trial    trial    // of the onTrial state, and of a provisional limit
+	steering steering // of the limited state
 	probe    probe    // of the probing state
 	lift     lift     // of the reopening state, and for a while after it
 
@@ -102,12 +100,17 @@ func (c *controller) inForce() float64 {
 }
 
 // rate returns how many waiting requests can be expected to start in a second.
-// It is infinite while the limit may yet grow, and until it has stood for as long
-// as the request would wait: to hold a request for a moment does little harm, but
-// a refusal can't be taken back.
+// To hold a request for a moment does little harm, but a refusal can't be taken
+// back. So the rate is infinite while the limit may yet grow or be lifted. Until
+// the limit has stood for as long as the request would wait, only a flood is
+// refused, and only if twice the limit would not do.
 func (c *controller) rate(now clock.Time, wait time.Duration) float64 {
-	if (c.state == limited || c.state == probing) && c.steering.full && now.Sub(c.trial.began) >= wait {
+	switch {
+	case c.state != limited && c.state != probing, c.trial.provisional, !c.steering.full(now):
+	case now.Sub(c.trial.began) >= wait:
 		return c.limit / c.base.mean()
+	case c.steering.flood:
+		return 2 * c.limit / c.base.mean()
 	}
 	return math.Inf(1)
 }
@@ -133,13 +136,17 @@ func (c *controller) admitted(now clock.Time, t *Ticket, overtook bool) {
 	case open, reopening:
 	case onTrial:
 		timed = c.trial.drained
-	case provisional, limited:
+	case limited:
 		timed = !overtook
 	case probing:
 		timed = !overtook && c.probe.measures(now)
 	}
-	if timed {
-		c.rounds.filling.add(t, c.typical)
+	if !timed {
+		return
+	}
+	c.rounds.filling.add(t, c.typical)
+	if c.trial.provisional {
+		c.trial.limited.add(t, c.typical)
 	}
 }
 
@@ -153,7 +160,7 @@ func (c *controller) ended(now clock.Time, t *Ticket, o Outcome) {
 	case Failed:
 		t.result.failed = 1
 		c.traffic.failedAt = now
-		c.trial.failures++
+		c.trial.failed(now.Sub(t.started))
 		c.limiter.blame.sawFailure(now)
 	}
 }
@@ -170,16 +177,20 @@ func (c *controller) check(now clock.Time, queued int) {
 
 	if c.state != open && c.state != reopening {
 		if c.excused(now) || now.Sub(max(c.heldAt, c.trial.began)) > calmPeriod {
+			c.trial.end()
 			c.enter(now, open, c.limiter.burst)
 		} else if c.heldBack(now) {
 			c.limiter.blame.accuse(now, c, c.traffic.load(&c.base))
 		}
 	}
+	if c.trial.provisional {
+		c.checkTrial(now)
+	}
 	switch c.state {
 	case open, reopening:
 		c.widen(now)
 		c.watch(now)
-	case onTrial, provisional:
+	case onTrial:
 		c.checkTrial(now)
 	case limited:
 		c.steer(now)

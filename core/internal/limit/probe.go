@@ -80,40 +80,41 @@ func (c *controller) checkProbe(now clock.Time) {
 // calibrate draws the conclusion from the calls of a probe. If the cut made them
 // faster, the route was saturating the origin, and if it didn't, it wasn't.
 func (c *controller) calibrate(now clock.Time, s sample) {
-	st, blame := &c.steering, &c.limiter.blame
+	st := &c.steering
 	before, floored := c.base.sample, st.floored
-	st.floored = sample{}
 	if st.flood {
 		// Under a flood, failures are never taken to be normal.
 		s, floored = s.withoutFailures(), floored.withoutFailures()
 	}
-	// Slow calls may be waiting behind other instances'. The least delay on other
-	// routes suggests so, but that may be chance, so it can't hold the limit down for long.
-	queued := blame.othersSlow(now, c) || blame.mayQueue(now) && now.Sub(st.freeAt) < excuse
-	rise, margin := s.excess(before)
+	// Slow calls may be waiting behind other instances'.
+	queued := c.limiter.blame.othersSlow(now, c)
+	if !queued {
+		st.probed.shrink(max(before.enough(), smallSample))
+		st.probed.merge(s)
+	}
+	// How much slower than the baseline are the probes, and the calls at the floor?
+	rise, _ := st.probed.excess(before)
+	stuck, _ := floored.excess(before)
+	judged := floored.calls() >= max(before.enough()/2, fewCalls)
 	switch {
 	case s.betterThan(before):
-		// The baseline had a queue in it.
+		// The baseline had a queue in it. It may still have, so probe again.
 		c.base.revise(s, shortMemory)
 		excess, _ := c.base.excess(before)
-		c.cut(now, math.Exp(excess))
-	case s.betterThan(floored):
+		c.probe = newProbe(now, probeLead*c.base.typical())
+		c.enter(now, probing, max(c.limit*math.Exp(excess), minLimit))
+	case s.betterThan(floored), judged && !queued && st.probed.timed > 0 && rise < stuck/2 && stuck > minQueue:
 		// Even the floor fills the origin.
-		c.cut(now, probeShare)
-	case floored.calls() >= smallSample && !queued && (!st.flood || !c.base.cold()):
+		st.capacity, st.least, st.floored = probeShare*st.capacity, probeShare*st.least, sample{}
+	case judged && !queued && (!st.flood || !c.base.cold()):
 		// The calls have become costlier, so it takes more of them in flight to do
 		// as many. A cold route's baseline was made of this flood's calls already.
+		floored.merge(s)
 		c.base.revise(floored, noMemory)
-		c.limit *= max(c.base.mean()/before.mean(), 1)
-	case !queued || rise < speedup+margin && !s.worseThan(before):
+		c.limit, st.floored = st.first(c.base.sample), sample{}
+	case !queued && (c.base.young() || rise < 0 || rise > speedup):
+		// Even a probe's calls sometimes wait. If every slight rise counted, the
+		// baseline would creep up, and this instance would crowd out the others.
 		c.base.revise(s, shortMemory)
 	}
-}
-
-// cut leaves a share of the limit and of its floor. That may still be too much,
-// so it probes again.
-func (c *controller) cut(now clock.Time, share float64) {
-	c.steering.floor = max(share*c.steering.floor, minLimit)
-	c.probe = newProbe(now, probeLead*c.base.typical())
-	c.enter(now, probing, max(share*c.limit, minLimit))
 }

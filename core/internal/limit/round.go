@@ -106,6 +106,18 @@ func (r *round) read(now clock.Time, base sample) (s sample, complete bool) {
 	return s, complete
 }
 
+// tally adds to s what is known of the round. It is empty unless most calls have
+// ended, as one that still runs can't be shown to be fast.
+func (r *round) tally(now clock.Time, s, base sample) sample {
+	ended, running := r.ended()
+	if s.calls()+ended.calls() <= float64(running) {
+		return sample{}
+	}
+	pending, _ := r.read(now, base)
+	s.merge(pending)
+	return s
+}
+
 // head returns the sample of the round's first few calls, if most of them have
 // ended promptly. A route with no baseline settles for that, because the calls
 // that are still running may be the start of a flood.
@@ -127,18 +139,8 @@ func (rs *rounds) reset() {
 	rs.ending.reset()
 }
 
-// tally adds to s what is known of the calls that next has yet to return. It is
-// empty unless most have ended, as a call that still runs can't be shown to be fast.
-func (rs *rounds) tally(now clock.Time, s, base sample) sample {
-	both := round{slices.Concat(rs.ending.calls, rs.filling.calls)}
-	ended, running := both.ended()
-	if s.calls()+ended.calls() <= float64(running) {
-		return sample{}
-	}
-	pending, _ := both.read(now, base)
-	s.merge(pending)
-	return s
-}
+// both returns the calls that next has yet to return.
+func (rs *rounds) both() *round { return &round{slices.Concat(rs.ending.calls, rs.filling.calls)} }
 
 // latest returns a copy of the round that is filling, with a few calls of the one
 // before if it has only just begun.

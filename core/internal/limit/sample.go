@@ -102,13 +102,14 @@ func (s sample) mean() float64 {
 }
 
 // variance estimates the variance of the log latencies. A few calls say little
-// about it, so it starts from a moderate guess that weighs as much as they do.
+// about it, so it starts from a moderate guess, which fades as they add up.
 func (s sample) variance() float64 {
 	if s.timed <= 1 {
 		return assumedVariance
 	}
 	deviations := max(0, s.squares-s.logs*s.logs/s.timed)
-	return (deviations + minSample*assumedVariance) / (s.timed - 1 + minSample)
+	guess := minSample * min(smallSample/s.timed, 1)
+	return (deviations + guess*assumedVariance) / (s.timed - 1 + guess)
 }
 
 // standardError returns how far the mean log latency is likely to be from the truth.

@@ -45,9 +45,9 @@ func newShop(s *sim, query time.Duration, sigma float64, end time.Duration) *sho
 }
 
 // scan scans the products at six times the database's capacity.
-func (sh *shop) scan(d disguise, from, until time.Duration) {
+func (sh *shop) scan(d disguise, from, until time.Duration) *flow {
 	f := &flow{route: "products", class: d.class, clients: d.clients, handler: sh.queries(sh.query, sh.sigma)}
-	sh.send(f, 6*sh.capacity, from, until)
+	return sh.send(f, 6*sh.capacity, from, until)
 }
 
 // figures are how a shop's own traffic fared, or the worst of several such.
@@ -115,6 +115,21 @@ func TestScanLeavesOthersUnharmed(t *testing.T) {
 	}
 }
 
+// Until the limit is proven, requests can only wait. From then on, and well before
+// the first of them has waited for MaxWait, one that has no hope is told so at once.
+func TestScanIsRefusedAtOnce(t *testing.T) {
+	for seed := range pick[uint64](1, 8) {
+		s := newSim(seed, []int{1, 8}[seed%2], 20, []discipline{fifo, random}[seed/2%2])
+		sh := newShop(s, query, 0, scanStart+defaultWait)
+		scan := sh.scan(disguises[seed/2%4], scanStart, sh.end)
+		s.run()
+		timedOut := scan.results.between(scanStart+3*second, sh.end).share(func(r result) bool { return r.refused && r.latency > 0 })
+		if t.Logf("seed %d: %.1f%% waited in vain", seed, 100*timedOut); timedOut > 0.1 {
+			t.Fail()
+		}
+	}
+}
+
 func TestScanOfInstancesWithTheirOwnPools(t *testing.T) {
 	note := worst(t)
 	for seed, d := range disguises {
@@ -164,12 +179,9 @@ func TestScanOfSlowQueries(t *testing.T) {
 
 // A scan's queries need not cost what the route's real ones do.
 func TestScanThatChangesTheRoutesLatency(t *testing.T) {
-	// Eight instances can take over ten seconds to find their new baselines under a
-	// scan at three times the cost. The database is underused until they have.
-	misses := map[time.Duration]int{120 * ms: pick(0, 2)}
 	for _, cost := range pick([]time.Duration{10 * ms, 120 * ms}, []time.Duration{10 * ms, 60 * ms, 120 * ms}) {
 		t.Run(cost.String(), func(t *testing.T) {
-			note, miss := worst(t), knownMisses(t, misses[cost])
+			note := worst(t)
 			for seed := range pick[uint64](1, 8) {
 				s := newSim(seed, []int{1, 8}[seed%2], 20, []discipline{fifo, random}[seed/2%2])
 				sh := newShop(s, query, 0, pick(24*second, 30*second))
@@ -177,7 +189,7 @@ func TestScanThatChangesTheRoutesLatency(t *testing.T) {
 				s.send(f, 6*20/cost.Seconds(), scanStart, sh.end)
 				s.run()
 				if f := note(sh.figures(scanStart + 10*second)); !f.onTarget(max(cost, query)) {
-					miss("seed %d: %v", seed, f)
+					t.Errorf("seed %d: %v", seed, f)
 				}
 			}
 		})
@@ -201,19 +213,16 @@ func TestScanOfTwoRoutes(t *testing.T) {
 }
 
 // Such a pool can't be kept full without refusing bystanders, so less work is
-// asked of it. Eight instances on 20 connections miss the target, since each
-// hears of only an eighth of the refusals.
+// asked of it.
 func TestScanOfAPoolThatRefuses(t *testing.T) {
-	note, miss := worst(t), knownMisses(t, pick(0, 2))
+	note := worst(t)
 	for seed := range pick[uint64](1, 8) {
 		s := newSim(seed, []int{1, 8}[seed%2], []int{20, 100}[seed/4], refusing)
 		sh := newShop(s, query, 0, 25*second)
 		sh.scan(disguises[seed/2%4], scanStart, sh.end)
 		s.run()
-		if f := note(sh.figures(scanHeld)); f.answered < 0.95 || f.work < 0.5 {
+		if f := note(sh.figures(scanHeld)); f.answered < 0.99 || f.work < 0.5 {
 			t.Errorf("seed %d: %v", seed, f)
-		} else if f.answered < 0.99 {
-			miss("seed %d: %v", seed, f)
 		}
 	}
 }

@@ -41,20 +41,6 @@ func pick[T any](short, all T) T {
 	return short
 }
 
-// knownMisses returns a function to report runs that miss their target. The
-// limiter is known to miss it in n runs. They are logged, so that they
-// stay in sight, and the test fails if there are more.
-func knownMisses(t *testing.T, n int) func(format string, args ...any) {
-	return func(format string, args ...any) {
-		t.Helper()
-		if n--; n < 0 {
-			t.Errorf(format, args...)
-		} else {
-			t.Logf("MISSED: "+format, args...)
-		}
-	}
-}
-
 // A sim is a discrete-event simulation of some instances and their database.
 // It drives each route's gate as Acquire, Done and the route's timer do.
 type sim struct {

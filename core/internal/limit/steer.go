@@ -18,27 +18,28 @@ const (
 	floorShare, lowFloorShare = 0.7, 0.4
 
 	// A limited route aims for a latency above its baseline, since a short queue
-	// keeps the origin busy. As logarithms, the aim is minQueue for a large limit
-	// and up to extraQueue more for a small one. That makes small limits grow at
-	// the expense of large ones, so that instances converge on equal shares.
-	minQueue, extraQueue = 0.05, 0.02
+	// keeps the origin busy. As a logarithm, the aim is minQueue, plus about
+	// ownQueue divided by the limit. As in TCP Vegas, that makes small limits grow
+	// at the expense of large ones, so that instances converge on equal shares.
+	minQueue, ownQueue = 0.06, 0.045
 
 	// noiseQueue raises the aim for each standard deviation of a route's log
 	// latency. A noisy baseline may be too low, and would starve the route.
 	noiseQueue = 0.15
 
+	// noiseAllowance is how much of a queue's measurement error is ignored, as a
+	// logarithm. The rest raises the aim. To hold back a route's usual traffic would
+	// be an outage, but so would it be to let a flood through, so that gets less doubt.
+	noiseAllowance, floodAllowance = 0.15, 1
+
 	// gain is the share of its error that one round corrects. The next round is
 	// already under way by then, so a larger share would oscillate.
-	gain = 0.35
+	gain = 0.25
 
-	// haste is the extra growth in a round, as a logarithm, while the origin
-	// shows no queue at all.
-	haste = 0.1
-
-	// maxHurry bounds the growth of a limit that holds back a route's usual
-	// traffic, as a logarithm per second. It grows the faster the longer the origin
-	// shows no queue, so that a wrong limit is gone before anybody is refused.
-	maxHurry = 2
+	// While the origin shows no queue, the limit grows the faster the longer that
+	// lasts. As logarithms, it gains up to roundGrowth in a round and timeGrowth in
+	// a second, so that a wrong limit is gone before anybody is refused.
+	roundGrowth, timeGrowth = 0.1, 2
 
 	// backoff is what is left of the limit after a round with failures.
 	backoff = 0.8
@@ -52,29 +53,41 @@ const (
 
 // steering moves the limit of a route, round by round.
 type steering struct {
-	floor float64 // the least limit
-	flood bool    // the demand is the trouble, so doubt counts against the route
-	full  bool    // the origin has lately had a queue, or refused calls
+	capacity float64 // the route's share of the origin, in calls per second
+	least    float64 // the calls per second that the limit always allows for
+	flood    bool    // the demand is the trouble, so doubt counts against the route
 
 	recent  sample // the last few rounds, which are less noisy than one
 	floored sample // the rounds since the limit came down to its floor
+	probed  sample // the last few probes
 
 	steppedAt clock.Time // when the last round ended
 	fullAt    clock.Time // when one last showed a queue
 	failedAt  clock.Time // when one last had failures
-	freeAt    clock.Time // when one last left the limit above its floor
 }
 
-func newSteering(now clock.Time, t *trial) steering {
-	st := steering{flood: t.flood(now), steppedAt: now, fullAt: now, freeAt: now, failedAt: longAgo}
+func newSteering(now clock.Time, t *trial, failedAt clock.Time) steering {
+	st := steering{
+		capacity: max(t.capacity, minFirstLimit/t.base.mean()), flood: t.flood(now),
+		steppedAt: now, fullAt: now, failedAt: longAgo,
+	}
 	share := floorShare
 	if st.flood || t.witnessed {
 		share = lowFloorShare
 	}
-	st.floor = max(share*t.capacity, t.need(now)) * t.base.safeMean()
-	st.floor = max(st.floor, share*minFirstLimit)
+	if st.flood {
+		st.failedAt = failedAt
+	}
+	st.least = max(share*st.capacity, t.need(now))
 	return st
 }
+
+// first returns the limit to start from, and floor the least that it may become.
+func (st *steering) first(base sample) float64 { return max(st.capacity*base.mean(), st.floor(base)) }
+func (st *steering) floor(base sample) float64 { return max(st.least*base.mean(), minLimit) }
+
+// full reports whether the origin has lately had a queue, or refused calls.
+func (st *steering) full(now clock.Time) bool { return now.Sub(st.fullAt) < troubleMemory }
 
 // next returns the limit that should follow a round, given when a call last
 // failed on any route.
@@ -84,46 +97,44 @@ func (st *steering) next(now clock.Time, limit float64, s, base sample, lastFail
 	othersRefused := st.flood && st.failedAt > longAgo && lastFailure > st.steppedAt
 	// A route that sometimes fails anyway is allowed one failure more.
 	if s.extraFailures(base) > min(base.failed, 1) || othersRefused {
-		st.failedAt, st.full = now, true
+		st.failedAt, st.fullAt = now, now
 		limit *= backoff
 	} else {
 		limit *= math.Exp(st.step(now, limit, s, base))
 	}
 	st.steppedAt = now
-	if limit > st.floor {
-		st.floored, st.freeAt = sample{}, now
+	if limit > st.floor(base) {
+		st.floored = sample{}
 		return limit
 	}
 	st.floored.merge(s)
-	return st.floor
+	return st.floor(base)
 }
 
 // step returns the logarithm of the change that a round's latency calls for.
 func (st *steering) step(now clock.Time, limit float64, s, base sample) float64 {
-	st.recent.shrink(2 * max(base.enough(), s.timed, fewCalls))
+	// Old calls fade with time too. A limit that is far too low lets too few
+	// through to replace them.
+	elapsed := now.Sub(st.steppedAt).Seconds()
+	faded := st.recent.calls() * math.Exp(-elapsed/max(roundTimeout.Seconds(), 4*base.mean()))
+	st.recent.shrink(min(faded, 2*max(base.enough(), s.timed, fewCalls)))
 	st.recent.merge(s)
 
-	// To let a flood through would be an outage, and so would holding back a
-	// route's usual traffic. So the demand decides who has the benefit of the doubt.
-	wary, doubt, growth := floodCaution, 0.0, haste
-	if !st.flood {
-		wary = caution
-		doubt = math.Sqrt(base.variance() / max(st.recent.timed, 1))
-		hurry := min(now.Sub(st.steppedAt).Seconds()*min(now.Sub(st.fullAt).Seconds(), maxHurry), 1)
-		growth = haste*min(s.timed/smallSample, 1) + hurry
+	wary, allowance, delay := caution, noiseAllowance, time.Duration(0)
+	if st.flood {
+		wary, allowance, delay = floodCaution, floodAllowance, periodOf(base.typical())
 	}
+	doubt := max(2*math.Sqrt(base.variance()/max(st.recent.timed, 1))+base.standardError()-allowance, 0)
+	aim := minQueue + ownQueue/(limit+2*minLimit) + noiseQueue*math.Sqrt(base.variance()) + doubt
 	boldness := min(now.Sub(st.failedAt).Seconds()/wary.Seconds(), 1)
-
-	aim := minQueue + extraQueue/math.Sqrt(1+limit) + base.standardError() + noiseQueue*math.Sqrt(base.variance()) + doubt
-	excess, _ := s.excess(base)
-	lately, _ := st.recent.excess(base)
-	st.full = lately > aim/2+doubt || boldness < 1
-	step := gain * (aim - excess) * math.Sqrt(min(s.timed/base.enough(), 1))
-	if st.full {
+	if lately, _ := st.recent.excess(base); lately > (aim+doubt)/2 || boldness < 1 {
 		st.fullAt = now
-	} else {
-		step += growth
 	}
+
+	excess, _ := s.excess(base)
+	step := gain * (aim - excess) * math.Sqrt(min(s.timed/base.enough(), 1))
+	step += roundGrowth * rampUp(now.Sub(st.fullAt)) * min(s.timed/smallSample, 1)
+	step += min(timeGrowth*rampUp(now.Sub(st.fullAt)-delay)*elapsed, 1)
 	if step > 0 {
 		// The cube keeps the limit nearly still for half of the caution.
 		step *= boldness * boldness * boldness
@@ -131,35 +142,31 @@ func (st *steering) step(now clock.Time, limit float64, s, base sample) float64 
 	return step
 }
 
-// steer moves the limit of a limited route, and starts a probe when one is due or
-// the limit is stuck at its floor. A limit that may well be too low needs none.
+// rampUp goes from 0 to 1 in two seconds.
+func rampUp(d time.Duration) float64 { return min(max(d.Seconds()/2, 0), 1) }
+
+// steer moves the limit of a limited route, and starts a probe when one is due.
+// A limit that may well be too low needs none.
 func (c *controller) steer(now clock.Time) {
 	st := &c.steering
-	p, due := scheduledProbe(now, c.limiter.wall(now), c.typical)
-	switch {
-	case due && c.heldBack(now) && (st.full || st.flood):
+	if p, due := scheduledProbe(now, c.limiter.wall(now), c.typical); due && c.heldBack(now) && (st.flood || st.full(now)) {
 		c.probe = p
-	case st.floored.calls() >= smallSample:
-		c.probe = newProbe(now, probeLead*st.floored.typical())
-	default:
-		c.adjust(now)
+		c.enter(now, probing, c.limit)
 		return
 	}
-	c.enter(now, probing, c.limit)
-}
-
-// adjust moves the limit if a round has ended, and returns that round.
-func (c *controller) adjust(now clock.Time) sample {
 	if now.Sub(c.slots.generationAt) >= stragglerAge(c.typical) {
 		c.slots.forgetOvertaken(now)
 	}
 	s, ok := c.rounds.next(now, c.base.sample)
 	if !ok {
-		return sample{}
+		return
 	}
-	limit := c.steering.next(now, c.limit, s, c.base.sample, c.limiter.blame.lastFailure())
+	if excess, _ := s.excess(c.base.sample); excess < -s.standardError()/2 && st.flood && c.base.young() {
+		// Load can only make calls slower, so the baseline has a queue in it.
+		c.base.merge(s.withoutFailures())
+	}
+	limit := st.next(now, c.limit, s, c.base.sample, c.limiter.blame.lastFailure())
 	if limit < c.limit || c.heldBack(now) {
 		c.limit = limit
 	}
-	return s
 }

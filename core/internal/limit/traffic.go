@@ -34,6 +34,12 @@ func (t *traffic) update(now clock.Time, typical time.Duration, queued int) {
 // behind reports whether the origin answers less than half of what it is asked.
 func (t *traffic) behind() bool { return t.demand.perSecond > 2*t.answers.perSecond }
 
+// clearlyBehind reports whether it does so by more than the meters' noise.
+func (t *traffic) clearlyBehind() bool {
+	asked, answered := t.demand.perSecond*rateMemory.Seconds(), t.answers.perSecond*rateMemory.Seconds()
+	return t.behind() && asked-answered > chance(asked+answered)/2
+}
+
 // load measures the route's part in an overload: the calls that it would keep in
 // a calm origin, beyond those that it used to. If no route has grown, the origin
 // has shrunk, and a part of each route's usual load ranks them by size.

@@ -2,6 +2,7 @@ package limit
 
 import (
 	"math"
+	"time"
 
 	"github.com/seawall/seawall/core/internal/clock"
 )
@@ -19,7 +20,7 @@ const (
 	outrunDrained, outrunUndrained = 1.4, 2.5
 
 	// minWork is the least that an origin is seen to complete while it works off
-	// a backlog, in calls per mean latency.
+	// a backlog, in calls per typical latency.
 	minWork = 0.25
 )
 
@@ -34,43 +35,64 @@ type trial struct {
 	began, firstAnswer          clock.Time
 	demandRate, answerRate      float64 // per second, just before it began
 	arrivals, answers, failures float64 // since it began
+	timeouts                    float64 // the failures that took long
 
 	shared, witnessed bool       // other routes are slow too, or have been since it began
+	tail              int        // below this many calls in flight, only slow ones are left; then -1
 	drained           bool       // the calls in flight have come down to the limit
-	capacity          float64    // the answers per second until they had
+	capacity          float64    // the answers per second until then
 	busyAt            clock.Time // when the origin was last seen to work off a flood's backlog
 
 	before      round
 	after       sample     // the rounds since the latency last fell
 	steadySince clock.Time // when the first of them ended
-	limitedAt   clock.Time // when the provisional limit began
+
+	provisional bool // the route has a limit that has yet to be proven
+	limitedAt   clock.Time
+	limited     round // the first calls under that limit
 }
 
-func newTrial(now clock.Time, why cause, base *baseline, tr *traffic, before round) trial {
+func newTrial(now clock.Time, why cause, base *baseline, tr *traffic, before round, inFlight int) trial {
 	return trial{
-		cause: why, base: base, began: now, busyAt: longAgo, before: before,
+		cause: why, base: base, began: now, busyAt: longAgo, before: before, tail: inFlight / 4,
 		established: !base.cold() || now.Sub(tr.since) >= trustPeriod,
 		demandRate:  tr.demand.perSecond, answerRate: tr.answers.perSecond,
 	}
 }
 
+// end lets go of the tickets.
+func (t *trial) end() { t.provisional, t.before, t.limited = false, round{}, round{} }
+
+// answered counts an answer. If all routes stall, the first few answers are of
+// calls that were nearly done, and the count starts again when the stall ends.
 func (t *trial) answered(now clock.Time) {
-	if t.answers == 0 {
-		t.firstAnswer = now
+	if t.answers == 0 || t.witnessed && t.answers <= fewCalls && now.Sub(t.firstAnswer) >= settling {
+		t.answers, t.firstAnswer = 0, now
 	}
 	t.answers++
+}
+
+func (t *trial) failed(latency time.Duration) {
+	if t.failures++; latency >= patience {
+		t.timeouts++
+	}
 }
 
 // drain follows the origin as it works off the calls in flight, given its latest
 // answers per second. The rate at which it does so is this route's share of its
 // capacity. It is timed from the first answer, so that a stall is left out.
-func (t *trial) drain(now clock.Time, lately float64) {
-	t.capacity = max(t.answers-1, 0) / max(now.Sub(t.firstAnswer).Seconds(), t.base.mean())
+func (t *trial) drain(now clock.Time, lately float64, inFlight int) {
+	if t.tail >= 0 {
+		t.capacity = max(t.answers-1, 0) / max(now.Sub(t.firstAnswer).Seconds(), t.base.mean())
+	}
+	if inFlight < t.tail {
+		t.tail = -1
+	}
 
 	// A saturated origin answers steadily, and more than it used to, but less than
 	// it is asked. Calls that are merely slow trail off, or keep up with the demand.
 	// A cold route can't tell, unless lifting its limit has made things worse.
-	steady := lately > t.capacity/2 && t.capacity > t.base.rate+minWork/t.base.mean()
+	steady := lately > t.capacity/2 && t.capacity > t.base.rate+minWork/t.base.typical().Seconds()
 	short := t.demand(now) > outrunDrained*max(t.capacity, lately)
 	if now.Sub(t.began) >= patience && steady && short && t.flood(now) && (t.cause == relapse || !t.base.cold()) {
 		t.busyAt = now
@@ -148,13 +170,13 @@ func (c *controller) checkTrial(now clock.Time) {
 	t := &c.trial
 	t.shared = c.limiter.blame.othersSlow(now, c)
 	t.witnessed = t.witnessed || t.shared
-	if c.state == provisional {
-		t.after.merge(c.adjust(now))
-		c.follow(now, t.review(now, c.rounds.tally(now, t.after, c.base.sample)))
+	if t.provisional {
+		t.after = t.limited.tally(now, sample{}, c.base.sample)
+		c.follow(now, t.review(now))
 		return
 	}
 	if !t.drained {
-		t.drain(now, c.traffic.answers.perSecond)
+		t.drain(now, c.traffic.answers.perSecond, c.slots.used())
 		c.limit = max(t.capacity*c.base.safeMean(), minFirstLimit)
 		t.drained = float64(c.slots.used()) <= math.Ceil(c.inForce())
 	}
@@ -165,5 +187,5 @@ func (c *controller) checkTrial(now clock.Time) {
 	if s, ok := c.rounds.next(now, c.base.sample); ok {
 		t.add(now, s)
 	}
-	c.follow(now, t.verdict(now, c.rounds.tally(now, t.after, c.base.sample)))
+	c.follow(now, t.verdict(now, c.rounds.both().tally(now, t.after, c.base.sample)))
 }

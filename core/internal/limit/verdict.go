@@ -13,13 +13,16 @@ const (
 	settling = 500 * time.Millisecond
 
 	// patience is how long a trial holds requests with nothing to show for it. A
-	// flood gets longer, as other instances may be slow to notice it. Both leave
-	// time to let the requests through within the default wait.
-	patience, floodPatience = 2 * time.Second, 3500 * time.Millisecond
+	// flood gets longer, as other instances may be slow to notice it.
+	patience, floodPatience = 2 * time.Second, 4 * time.Second
 
-	// minProbation and probationLatencies give the time that it takes to see how a
-	// few calls fare: a second, or more on a slow route.
-	minProbation, probationLatencies = time.Second, 4
+	// reviewBy is how long after its trial began a limit must be proven or lifted,
+	// for the held requests to get through within the default wait.
+	reviewBy = 4600 * time.Millisecond
+
+	// A few calls show how they fare in probation, or in probationLatencies
+	// typical latencies if that is longer.
+	probation, probationLatencies = time.Second, 4
 
 	// promptMean is a mean latency that a single long poll among a few calls exceeds.
 	promptMean = 500 * time.Millisecond
@@ -60,10 +63,10 @@ const (
 // calls that have started since.
 func (t *trial) verdict(now clock.Time, tally sample) verdict {
 	flood, age := t.flood(now), now.Sub(t.began)
-	overdue := age >= floodPatience || age >= patience && !flood
+	overdue := age >= floodPatience || age >= patience && !flood && !t.base.cold()
 	settled := t.after.calls() >= minSample && now.Sub(t.steadySince) >= max(settling, 2*t.after.typical())
-	// A flood's backlog can outlast all patience. Its oldest calls may time out.
-	backlog := now.Sub(t.busyAt) < t.probation() || t.besieged(now) || flood && t.failures > 0
+	// A flood's backlog can outlast all patience.
+	backlog := now.Sub(t.busyAt) < min(t.probation(), patience) || t.besieged(now)
 	over := overdue && (settled || !backlog)
 	switch {
 	case t.recovered(), (settled || over) && t.eased(now, t.after),
@@ -75,10 +78,11 @@ func (t *trial) verdict(now clock.Time, tally sample) verdict {
 	return undecided
 }
 
-// review judges a provisional limit, by all the calls that were made under it.
-func (t *trial) review(now clock.Time, after sample) verdict {
-	age := now.Sub(t.limitedAt)
-	certain := t.helped(now, after, certainty)
+// review judges a provisional limit by t.after, which now has the calls that were
+// made under it. Those that won it don't count, as they may have been lucky.
+func (t *trial) review(now clock.Time) verdict {
+	after, age := t.after, now.Sub(t.limitedAt)
+	urgent := now.Sub(t.began) >= reviewBy && age >= max(settling, probationLatencies*t.base.typical())
 	if t.flood(now) {
 		// Under a flood, failures only mean that the limit is still too high.
 		after = after.withoutFailures()
@@ -86,15 +90,13 @@ func (t *trial) review(now clock.Time, after sample) verdict {
 	well := after.timed > 0 && after.near(t.base.sample) || t.eased(now, after) || t.tamed(now, after)
 	enough := after.timed >= smallSample
 	switch {
-	case certain && t.after.timed >= maxSample/2:
-		return proven
-	case age < t.probation():
+	case age < t.probation() && !urgent:
 		return undecided
-	case t.besieged(now), well && enough && (certain || t.corroborated(now, after)):
+	case t.besieged(now), well && enough && t.corroborated(now, after):
 		return proven
-	case !well, !t.corroborated(now, after) && t.falseAlarm(now, after):
+	case !well:
 		return disproven
-	case !enough && age < 2*minProbation:
+	case !enough && age < 2*probation && !urgent:
 		return undecided
 	case t.tamed(now, after):
 		return proven
@@ -102,9 +104,7 @@ func (t *trial) review(now clock.Time, after sample) verdict {
 	return unproven
 }
 
-func (t *trial) probation() time.Duration {
-	return max(minProbation, probationLatencies*t.base.typical())
-}
+func (t *trial) probation() time.Duration { return max(probation, probationLatencies*t.base.typical()) }
 
 // recovered reports whether calls fare about as well as in a calm origin.
 func (t *trial) recovered() bool {
@@ -138,18 +138,11 @@ func (t *trial) tamed(now clock.Time, after sample) bool {
 	return t.surge(now) && t.flood(now) && after.timed > minSample && after.mean() < promptMean.Seconds()
 }
 
-// falseAlarm reports whether the calls before the cut, now that more is known of
-// them, fared about as well as those after it.
-func (t *trial) falseAlarm(now clock.Time, after sample) bool {
-	before, complete := t.before.read(now, t.base.sample)
-	return complete && before.near(after)
-}
-
 // corroborated reports whether there is a second sign of overload, beyond a
 // recovery that may have been chance.
 func (t *trial) corroborated(now clock.Time, after sample) bool {
 	switch {
-	case t.cause == relapse, t.tamed(now, after):
+	case t.cause == relapse, t.tamed(now, after), t.helped(now, after, certainty):
 		return true
 	case t.base.cold():
 		// An audit doesn't pick calls for being slow.
@@ -162,11 +155,12 @@ func (t *trial) corroborated(now clock.Time, after sample) bool {
 }
 
 // besieged reports whether the route is flooded while other routes are slow, or
-// while the origin refuses calls. If the cut doesn't help then, other instances
-// have yet to make theirs.
+// while the origin refuses calls or lets them time out. If the cut doesn't help
+// then, other instances have yet to make theirs.
 func (t *trial) besieged(now clock.Time) bool {
 	refusing := t.surge(now) && t.failures > failureRise*t.answers
-	return (t.shared || refusing) && t.flood(now)
+	timingOut := t.timeouts > t.answers/4+strayFailures
+	return (t.shared || refusing || timingOut) && t.flood(now) || timingOut && t.base.cold()
 }
 
 // follow acts on a verdict.
@@ -178,19 +172,13 @@ func (c *controller) follow(now clock.Time, v verdict) {
 	case likely:
 		if base.inflated() && t.after.timed > 0 {
 			base.revise(t.calm(), noMemory)
-		} else if t.after.betterThan(base.sample) {
+		} else if t.after.betterThan(base.sample) || base.young() && t.after.timed >= smallSample && !t.witnessed {
 			base.revise(t.after, shortMemory)
 		}
-		t.limitedAt = now
-		c.steering = newSteering(now, t)
-		c.enter(now, provisional, max(t.capacity*base.mean(), minFirstLimit, c.steering.floor))
+		t.limitedAt, t.provisional = now, true
+		c.steering = newSteering(now, t, c.traffic.failedAt)
+		c.enter(now, limited, c.steering.first(base.sample))
 		return
-	case proven:
-		c.state = limited
-		if !t.surge(now) {
-			// By now there are enough calls to correct a young baseline's mean.
-			c.steering.floor = max(c.steering.floor, t.need(now)*t.after.mean())
-		}
 	case unproven:
 		base.revise(t.after, shortMemory)
 		c.reopen(now, v, true, catchUp*t.demand(now)*base.mean())
@@ -200,9 +188,10 @@ func (c *controller) follow(now clock.Time, v verdict) {
 		}
 		before, running := t.before.ended()
 		measured := running == 0 && before.timed >= fewCalls
-		c.reopen(now, v, measured, max(catchUp*base.rate*base.mean(), firstRelease*float64(c.traffic.queued)))
+		release := float64(c.slots.used()) + firstRelease*float64(c.traffic.queued)
+		c.reopen(now, v, measured, max(catchUp*base.rate*base.mean(), release))
 	}
-	t.before = round{}
+	t.end()
 }
 
 // reopen starts to lift the limit, from at least the given one.

@@ -41,8 +41,8 @@ func (c *controller) watch(now clock.Time) {
 	blame := &c.limiter.blame
 	shared := blame.othersSlow(now, c)
 	// A young baseline may simply be wrong, so it takes other evidence too.
-	credible := !c.base.young() || shared || c.lift.telling(now) ||
-		c.slots.used() >= 2*crowd || c.state == open && c.traffic.behind()
+	behind := c.traffic.clearlyBehind() || c.traffic.behind() && !c.base.cold()
+	credible := !c.base.young() || shared || c.lift.telling(now) || c.slots.used() >= 2*crowd || c.state == open && behind
 	if why := c.findCause(now, shared, credible); why != noCause {
 		c.suspect(now, why)
 	}
@@ -51,9 +51,6 @@ func (c *controller) watch(now clock.Time) {
 	}
 
 	s, ok := c.rounds.next(now, c.base.sample)
-	if excess, _ := s.excess(c.base.sample); excess > speedup {
-		blame.sawDelay(now)
-	}
 	if !ok || credible && s.worseThan(c.base.sample) {
 		return
 	}
@@ -74,6 +71,7 @@ func (c *controller) findCause(now clock.Time, shared, credible bool) cause {
 	if slow && !c.base.cold() {
 		c.limiter.blame.sawSlow(now, c)
 	}
+	vague := c.base.timed > 0 && c.base.timed < smallSample && c.typical < prompt
 	adrift := c.state == open && c.base.cold() && c.audit.check(now, c.limiter.wall)
 	switch {
 	case slow && c.lift.telling(now):
@@ -82,9 +80,13 @@ func (c *controller) findCause(now clock.Time, shared, credible bool) cause {
 		return failedAudit
 	case slow && credible:
 		return slowCalls
-	case warm && shared && inFlight >= crowd && (behind || c.base.young()):
+	case !warm || inFlight < crowd:
+	case shared && (behind || c.base.young()):
 		// A young baseline may have been learned in the overload.
 		return slowOthers
+	case behind && vague && float64(inFlight) > 2*c.traffic.demand.perSecond*c.base.mean():
+		// Such a baseline can't show a round to be slow, but Little's law can.
+		return slowCalls
 	}
 	return noCause
 }
@@ -106,7 +108,7 @@ func (c *controller) suspect(now clock.Time, why cause) {
 	if c.excused(now) || c.lift.acquits(now, c.state, c.slots.used()+c.traffic.queued) {
 		return
 	}
-	c.trial = newTrial(now, why, &c.base, &c.traffic, c.rounds.latest())
+	c.trial = newTrial(now, why, &c.base, &c.traffic, c.rounds.latest(), c.slots.used())
 	c.enter(now, onTrial, minFirstLimit)
 }
 
