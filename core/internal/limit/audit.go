@@ -15,7 +15,7 @@ const (
 	// An audit counts for at least minAudit, since the first answers are the fast
 	// ones and lag the demand. It is over at maxAudit, when the backlog of a flood
 	// would no longer drain within a trial.
-	minAudit, maxAudit = 150 * time.Millisecond, 600 * time.Millisecond
+	minAudit, maxAudit = 150 * time.Millisecond, time.Second
 
 	// auditLag is how many times its answers a route's demand must be, to fail.
 	// An instance that joins a limited fleet lags little, as the others give way.

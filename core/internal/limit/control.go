@@ -42,7 +42,7 @@ const (
 	// trialShare and probeShare are the parts of its limit that a route uses in a
 	// trial and in a probe: low enough to empty the origin's queue, and still
 	// serving pages. A trial has a backlog to drain, so it goes lower.
-	trialShare, probeShare = 0.4, 0.5
+	trialShare, probeShare = 0.4, 0.6
 
 	// checksPerLatency is how often the rounds are read in a typical latency.
 	// A flood adds to the origin's backlog for as long as it goes unnoticed.
@@ -84,7 +84,7 @@ type controller struct {
 func newController(l *Limiter) controller {
 	return controller{
 		limiter: l, limit: l.burst, typical: assumedLatency, slowSince: never, heldAt: longAgo,
-		traffic: traffic{since: never, failedAt: longAgo}, audit: audit{at: never, period: auditPeriod},
+		traffic: traffic{since: never, failedAt: longAgo, timedOutAt: longAgo}, audit: audit{at: never, period: auditPeriod},
 	}
 }
 
@@ -129,7 +129,7 @@ func (c *controller) arrived(now clock.Time) {
 
 // admitted counts a call. One that overtook a flood is not timed under a limit: it
 // may cost less than the flood's calls, and a probe would time little else.
-func (c *controller) admitted(now clock.Time, t *Ticket, overtook bool) {
+func (c *controller) admitted(now clock.Time, t *Ticket) {
 	t.generation = c.slots.take()
 	timed := true
 	switch c.state {
@@ -137,9 +137,9 @@ func (c *controller) admitted(now clock.Time, t *Ticket, overtook bool) {
 	case onTrial:
 		timed = c.trial.drained
 	case limited:
-		timed = !overtook
+		timed = !t.overtook
 	case probing:
-		timed = !overtook && c.probe.measures(now)
+		timed = !t.overtook && c.probe.measures(now)
 	}
 	if !timed {
 		return
@@ -160,7 +160,10 @@ func (c *controller) ended(now clock.Time, t *Ticket, o Outcome) {
 	case Failed:
 		t.result.failed = 1
 		c.traffic.failedAt = now
-		c.trial.failed(now.Sub(t.started))
+		c.trial.failures++
+		if now.Sub(t.started) >= patience {
+			c.traffic.timedOutAt, c.trial.timedOut = now, true
+		}
 		c.limiter.blame.sawFailure(now)
 	}
 }

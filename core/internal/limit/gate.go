@@ -56,15 +56,15 @@ func (g *gate) withdraw(t *Ticket) {
 
 // admit gives a slot to a request, which may have gone ahead of a flood in the queue.
 func (g *gate) admit(now clock.Time, t *Ticket, overtook bool) {
-	t.stage, t.started = admitted, now
+	t.stage, t.started, t.overtook = admitted, now, overtook
 	g.inFlight++
-	g.control.admitted(now, t, overtook)
+	g.control.admitted(now, t)
 }
 
 func (g *gate) pause(now clock.Time, t *Ticket) {
 	if c := &g.control; t.stage == admitted && c.state == open {
 		t.stage = paused
-		c.slots.release(now, t.generation, c.inForce())
+		c.slots.release(now, t, c.inForce())
 		g.advance(now)
 	}
 }
@@ -85,7 +85,7 @@ func (g *gate) finish(now clock.Time, t *Ticket, o Outcome) {
 		c.ended(now, t, o)
 		fallthrough
 	case admitted:
-		c.slots.release(now, t.generation, c.inForce())
+		c.slots.release(now, t, c.inForce())
 	case paused:
 	default:
 		return

@@ -87,7 +87,8 @@ func (c *controller) calibrate(now clock.Time, s sample) {
 		s, floored = s.withoutFailures(), floored.withoutFailures()
 	}
 	// Slow calls may be waiting behind other instances'.
-	queued := c.limiter.blame.othersSlow(now, c)
+	slower, _ := s.excess(before)
+	queued := c.limiter.blame.othersSlow(now, c) && slower >= 0
 	if !queued {
 		st.probed.shrink(max(before.enough(), smallSample))
 		st.probed.merge(s)

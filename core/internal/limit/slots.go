@@ -21,17 +21,19 @@ type slots struct {
 
 func (s *slots) used() int { return s.recent + s.earlier }
 
-// take counts a call, and returns the generation to give to release.
+// take counts a call, and returns its generation.
 func (s *slots) take() uint32 {
 	s.recent++
 	return s.generation
 }
 
-func (s *slots) release(now clock.Time, generation uint32, limit float64) {
-	if float64(s.used()) > limit {
+// release gives a slot back. It doesn't rest after a page that overtook a flood,
+// or a few of those would use up a small limit, and leave no call to be timed.
+func (s *slots) release(now clock.Time, t *Ticket, limit float64) {
+	if float64(s.used()) > limit && !t.overtook {
 		s.restingSince = now
 	}
-	switch generation {
+	switch t.generation {
 	case s.generation:
 		s.recent--
 	case s.generation - 1:

@@ -21,7 +21,7 @@ const (
 	// keeps the origin busy. As a logarithm, the aim is minQueue, plus about
 	// ownQueue divided by the limit. As in TCP Vegas, that makes small limits grow
 	// at the expense of large ones, so that instances converge on equal shares.
-	minQueue, ownQueue = 0.06, 0.045
+	minQueue, ownQueue = 0.06, 0.028
 
 	// noiseQueue raises the aim for each standard deviation of a route's log
 	// latency. A noisy baseline may be too low, and would starve the route.
@@ -48,7 +48,7 @@ const (
 	// origin that refuses calls instead of queueing them gives no warning, so its
 	// capacity has to be approached slowly. With no flood, the failure may well
 	// have been chance.
-	caution, floodCaution = 2 * time.Second, 10 * time.Second
+	caution, floodCaution = 2 * time.Second, 16 * time.Second
 )
 
 // steering moves the limit of a route, round by round.
@@ -75,8 +75,9 @@ func newSteering(now clock.Time, t *trial, failedAt clock.Time) steering {
 	if st.flood || t.witnessed {
 		share = lowFloorShare
 	}
-	if st.flood {
-		st.failedAt = failedAt
+	if st.flood && now.Sub(failedAt) < troubleMemory {
+		// An origin that refuses calls must be left with room for other routes'.
+		st.capacity, st.failedAt = backoff*st.capacity, failedAt
 	}
 	st.least = max(share*st.capacity, t.need(now))
 	return st

@@ -23,6 +23,7 @@ type traffic struct {
 	queued   int        // the requests that wait for a ticket
 	since    clock.Time // when the first read arrived, or never
 	failedAt clock.Time // when a call last failed
+	timedOutAt clock.Time // when one last failed after a long time
 }
 
 func (t *traffic) update(now clock.Time, typical time.Duration, queued int) {
@@ -39,6 +40,8 @@ func (t *traffic) clearlyBehind() bool {
 	asked, answered := t.demand.perSecond*rateMemory.Seconds(), t.answers.perSecond*rateMemory.Seconds()
 	return t.behind() && asked-answered > chance(asked+answered)/2
 }
+
+func (t *traffic) timingOut(now clock.Time) bool { return now.Sub(t.timedOutAt) < troubleMemory }
 
 // load measures the route's part in an overload: the calls that it would keep in
 // a calm origin, beyond those that it used to. If no route has grown, the origin

@@ -2,7 +2,6 @@ package limit
 
 import (
 	"math"
-	"time"
 
 	"github.com/seawall/seawall/core/internal/clock"
 )
@@ -35,7 +34,7 @@ type trial struct {
 	began, firstAnswer          clock.Time
 	demandRate, answerRate      float64 // per second, just before it began
 	arrivals, answers, failures float64 // since it began
-	timeouts                    float64 // the failures that took long
+	timedOut bool // a call has failed after a long time, since or just before
 
 	shared, witnessed bool       // other routes are slow too, or have been since it began
 	tail              int        // below this many calls in flight, only slow ones are left; then -1
@@ -54,7 +53,7 @@ type trial struct {
 
 func newTrial(now clock.Time, why cause, base *baseline, tr *traffic, before round, inFlight int) trial {
 	return trial{
-		cause: why, base: base, began: now, busyAt: longAgo, before: before, tail: inFlight / 4,
+		cause: why, base: base, began: now, busyAt: longAgo, before: before, tail: inFlight / 4, timedOut: tr.timingOut(now),
 		established: !base.cold() || now.Sub(tr.since) >= trustPeriod,
 		demandRate:  tr.demand.perSecond, answerRate: tr.answers.perSecond,
 	}
@@ -70,12 +69,6 @@ func (t *trial) answered(now clock.Time) {
 		t.answers, t.firstAnswer = 0, now
 	}
 	t.answers++
-}
-
-func (t *trial) failed(latency time.Duration) {
-	if t.failures++; latency >= patience {
-		t.timeouts++
-	}
 }
 
 // drain follows the origin as it works off the calls in flight, given its latest
@@ -171,8 +164,11 @@ func (c *controller) checkTrial(now clock.Time) {
 	t.shared = c.limiter.blame.othersSlow(now, c)
 	t.witnessed = t.witnessed || t.shared
 	if t.provisional {
-		t.after = t.limited.tally(now, sample{}, c.base.sample)
-		c.follow(now, t.review(now))
+		after := t.limited.tally(now, t.after, c.base.sample)
+		if v := t.review(now, after); v != undecided {
+			t.after = after
+			c.follow(now, v)
+		}
 		return
 	}
 	if !t.drained {

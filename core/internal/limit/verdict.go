@@ -65,8 +65,8 @@ func (t *trial) verdict(now clock.Time, tally sample) verdict {
 	flood, age := t.flood(now), now.Sub(t.began)
 	overdue := age >= floodPatience || age >= patience && !flood && !t.base.cold()
 	settled := t.after.calls() >= minSample && now.Sub(t.steadySince) >= max(settling, 2*t.after.typical())
-	// A flood's backlog can outlast all patience.
-	backlog := now.Sub(t.busyAt) < min(t.probation(), patience) || t.besieged(now)
+	// A flood's backlog can outlast all patience. Its oldest calls may time out.
+	backlog := now.Sub(t.busyAt) < min(t.probation(), patience) || t.besieged(now) || t.timedOut && (flood || t.base.cold())
 	over := overdue && (settled || !backlog)
 	switch {
 	case t.recovered(), (settled || over) && t.eased(now, t.after),
@@ -78,10 +78,9 @@ func (t *trial) verdict(now clock.Time, tally sample) verdict {
 	return undecided
 }
 
-// review judges a provisional limit by t.after, which now has the calls that were
-// made under it. Those that won it don't count, as they may have been lucky.
-func (t *trial) review(now clock.Time) verdict {
-	after, age := t.after, now.Sub(t.limitedAt)
+// review judges a provisional limit, by the calls that were made since the cut.
+func (t *trial) review(now clock.Time, after sample) verdict {
+	age := now.Sub(t.limitedAt)
 	urgent := now.Sub(t.began) >= reviewBy && age >= max(settling, probationLatencies*t.base.typical())
 	if t.flood(now) {
 		// Under a flood, failures only mean that the limit is still too high.
@@ -155,12 +154,11 @@ func (t *trial) corroborated(now clock.Time, after sample) bool {
 }
 
 // besieged reports whether the route is flooded while other routes are slow, or
-// while the origin refuses calls or lets them time out. If the cut doesn't help
-// then, other instances have yet to make theirs.
+// while the origin refuses calls. If the cut doesn't help then, other
+// instances have yet to make theirs.
 func (t *trial) besieged(now clock.Time) bool {
 	refusing := t.surge(now) && t.failures > failureRise*t.answers
-	timingOut := t.timeouts > t.answers/4+strayFailures
-	return (t.shared || refusing || timingOut) && t.flood(now) || timingOut && t.base.cold()
+	return (t.shared || refusing) && t.flood(now)
 }
 
 // follow acts on a verdict.
@@ -174,6 +172,10 @@ func (c *controller) follow(now clock.Time, v verdict) {
 			base.revise(t.calm(), noMemory)
 		} else if t.after.betterThan(base.sample) || base.young() && t.after.timed >= smallSample && !t.witnessed {
 			base.revise(t.after, shortMemory)
+		}
+		if t.after.timed <= fewCalls {
+			// So few may have been lucky, and must not count again in the review.
+			t.after = sample{}
 		}
 		t.limitedAt, t.provisional = now, true
 		c.steering = newSteering(now, t, c.traffic.failedAt)

@@ -71,8 +71,9 @@ func (c *controller) findCause(now clock.Time, shared, credible bool) cause {
 	if slow && !c.base.cold() {
 		c.limiter.blame.sawSlow(now, c)
 	}
-	vague := c.base.timed > 0 && c.base.timed < smallSample && c.typical < prompt
-	adrift := c.state == open && c.base.cold() && c.audit.check(now, c.limiter.wall)
+	vague := c.base.timed > 0 && c.base.timed < smallSample && c.typical < promptMean
+	adrift := c.state == open && c.base.cold() &&
+		(c.audit.check(now, c.limiter.wall) || behind && inFlight >= crowd && c.traffic.timingOut(now) && c.base.failed == 0)
 	switch {
 	case slow && c.lift.telling(now):
 		return relapse
