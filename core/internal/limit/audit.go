@@ -1,7 +1,6 @@
 package limit
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/clock"
@@ -36,8 +35,7 @@ const (
 type audit struct {
 	at                clock.Time // when it begins, or never before the first prompt answer
 	period            time.Duration
-	arrivals, answers float64       // since it began
-	fastest, slowest  time.Duration // of its answers
+	arrivals, answers float64 // since it began
 }
 
 func (a *audit) arrived(now clock.Time) {
@@ -52,7 +50,6 @@ func (a *audit) answered(now clock.Time, latency time.Duration) {
 	} else if a.at == never && latency < auditLatency {
 		a.at = now
 	}
-	a.fastest, a.slowest = min(cmp.Or(a.fastest, latency), latency), max(a.slowest, latency)
 }
 
 // check reports whether the route fails the audit now, and sets the time of the
@@ -62,14 +59,12 @@ func (a *audit) check(now clock.Time, wall func(clock.Time) time.Time) (failed b
 		return false
 	}
 	over := now.Sub(a.at) >= maxAudit
-	// Bursts outrun their answers too, but in a queue calls don't all take the same time.
-	steady := a.answers > 1 && a.slowest == a.fastest
-	failed = !over && !steady && a.arrivals > auditLag*a.answers && a.arrivals-a.answers > chance(a.arrivals+a.answers)
+	failed = !over && a.arrivals > auditLag*a.answers && a.arrivals-a.answers > chance(a.arrivals+a.answers)
 	if failed {
 		a.period = min(a.period*auditBackoff, maxAuditPeriod)
 	}
 	if failed || over {
-		*a = audit{at: now.Add(2*a.period - sinceTick(wall(now), a.period)), period: a.period, fastest: a.fastest, slowest: a.slowest}
+		*a = audit{at: now.Add(2*a.period - sinceTick(wall(now), a.period)), period: a.period}
 	}
 	return failed
 }

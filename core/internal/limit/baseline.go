@@ -69,12 +69,8 @@ func (b *baseline) learn(now clock.Time, s sample, rate float64) {
 		b.pending, s = s.withoutFailures(), sample{}
 		b.born, b.calmSince = now, now
 	}
-	switch {
-	case b.rate == 0:
+	if b.rate == 0 {
 		b.rate, b.pendingRate = rate, rate
-	case s.failed > 0:
-		// Fewer calls succeed, but as many may be made.
-		rate = b.rate
 	}
 	b.revise(b.pending, longMemory)
 	weight := 1 - math.Exp(-now.Sub(b.updatedAt).Seconds()/calmMemory.Seconds())

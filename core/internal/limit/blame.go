@@ -16,6 +16,10 @@ const (
 	// The route that saw it may have only a call or two in a second.
 	sightingMemory = 2 * time.Second
 
+	// excuse is how long a slow route leaves it to a busier one to cure the
+	// overload. After that it may have a database of its own.
+	excuse = 10 * time.Second
+
 	// dominance is how many times a route's load another's must be, to take the
 	// blame from it. Routes of about the same size share the blame.
 	dominance = 8
@@ -32,24 +36,30 @@ type blame struct {
 	culprit      *controller
 	load         float64
 	culpritUntil clock.Time
+	triedAt      clock.Time // when it was last on trial, and so had yet to cure anything
 }
 
-// accuse notes that c is in trouble, and would keep load calls in the origin if
-// nothing held it back.
-func (b *blame) accuse(now clock.Time, c *controller, load float64) {
+// accuse notes that c is in trouble.
+func (b *blame) accuse(now clock.Time, c *controller) {
+	load := c.traffic.load(&c.base)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.troubleUntil = now.Add(troubleMemory)
 	if c == b.culprit || load > b.load || now >= b.culpritUntil {
 		b.culprit, b.load, b.culpritUntil = c, load, b.troubleUntil
+		if c.state == onTrial {
+			b.triedAt = now
+		}
 	}
 }
 
-// liesElsewhere reports whether a route much busier than c is in trouble.
-func (b *blame) liesElsewhere(now clock.Time, c *controller, load float64) bool {
+// liesElsewhere reports whether a route much busier than c is in trouble, and may
+// yet cure what c has suffered since the given time.
+func (b *blame) liesElsewhere(now clock.Time, c *controller, since clock.Time) bool {
+	load := c.traffic.load(&c.base)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return now < b.culpritUntil && c != b.culprit && b.load > dominance*load
+	return now < b.culpritUntil && c != b.culprit && b.load > dominance*load && now.Sub(max(since, b.triedAt)) < excuse
 }
 
 func (b *blame) sawTrouble(now clock.Time) {

@@ -179,11 +179,11 @@ func (c *controller) check(now clock.Time, queued int) {
 	}
 
 	if c.state != open && c.state != reopening {
-		if c.excused(now) || now.Sub(max(c.heldAt, c.trial.began)) > calmPeriod {
+		if c.limiter.blame.liesElsewhere(now, c, c.slowSince) || now.Sub(max(c.heldAt, c.trial.began)) > calmPeriod {
 			c.trial.end()
 			c.enter(now, open, c.limiter.burst)
 		} else if c.heldBack(now) {
-			c.limiter.blame.accuse(now, c, c.traffic.load(&c.base))
+			c.limiter.blame.accuse(now, c)
 		}
 	}
 	if c.trial.provisional {

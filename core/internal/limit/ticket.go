@@ -27,7 +27,7 @@ type Ticket struct {
 	// The route's mutex guards the rest.
 	stage      stage
 	generation uint32
-	overtook bool // it went ahead of a flood in the queue
+	overtook   bool // it went ahead of a flood in the queue
 	started    clock.Time
 	result     sample        // once it is done
 	place      *list.Element // in the queue

@@ -18,28 +18,29 @@ const (
 
 // traffic measures what a route asks of the origin, and what it gets.
 type traffic struct {
-	demand   meter      // the reads that arrive, whether or not they get a ticket
-	answers  meter      // the calls that succeed
-	queued   int        // the requests that wait for a ticket
-	since    clock.Time // when the first read arrived, or never
-	failedAt clock.Time // when a call last failed
+	demand     meter      // the reads that arrive, whether or not they get a ticket
+	answers    meter      // the calls that succeed
+	window     float64    // the seconds over which they average
+	queued     int        // the requests that wait for a ticket
+	since      clock.Time // when the first read arrived, or never
+	failedAt   clock.Time // when a call last failed
 	timedOutAt clock.Time // when one last failed after a long time
 }
 
 func (t *traffic) update(now clock.Time, typical time.Duration, queued int) {
-	t.demand.update(now, typical)
-	t.answers.update(now, typical)
-	t.queued = queued
+	t.window, t.queued = max(rateMemory, typical).Seconds(), queued
+	t.demand.update(now, t.window)
+	t.answers.update(now, t.window)
 }
 
-// behind reports whether the origin answers less than half of what it is asked.
-func (t *traffic) behind() bool { return t.demand.perSecond > 2*t.answers.perSecond }
-
-// clearlyBehind reports whether it does so by more than the meters' noise.
-func (t *traffic) clearlyBehind() bool {
-	asked, answered := t.demand.perSecond*rateMemory.Seconds(), t.answers.perSecond*rateMemory.Seconds()
-	return t.behind() && asked-answered > chance(asked+answered)/2
+// lagging reports whether the origin answers less than it is asked, by more than
+// the meters' noise. It is behind if it answers less than half.
+func (t *traffic) lagging() bool {
+	asked, answered := t.demand.perSecond*t.window, t.answers.perSecond*t.window
+	return asked-answered > chance(asked+answered)/2
 }
+
+func (t *traffic) behind() bool { return t.demand.perSecond > 2*t.answers.perSecond && t.lagging() }
 
 func (t *traffic) timingOut(now clock.Time) bool { return now.Sub(t.timedOutAt) < troubleMemory }
 
@@ -73,12 +74,12 @@ type meter struct {
 func (m *meter) count() { m.pending++ }
 
 // update averages in the events since it was last called.
-func (m *meter) update(now clock.Time, typical time.Duration) {
+func (m *meter) update(now clock.Time, window float64) {
 	elapsed := now.Sub(m.since).Seconds()
 	if elapsed <= 0 {
 		return
 	}
-	weight := 1 - math.Exp(-elapsed/max(rateMemory, typical).Seconds())
+	weight := 1 - math.Exp(-elapsed/window)
 	m.perSecond += weight * (float64(m.pending)/elapsed - m.perSecond)
 	m.pending, m.since = 0, now
 }

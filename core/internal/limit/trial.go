@@ -29,12 +29,13 @@ const (
 type trial struct {
 	cause       cause
 	base        *baseline
+	lagging     bool // the origin was not keeping up with it
 	established bool // the route had been in use for a while
 
 	began, firstAnswer          clock.Time
 	demandRate, answerRate      float64 // per second, just before it began
 	arrivals, answers, failures float64 // since it began
-	timedOut bool // a call has failed after a long time, since or just before
+	timedOut                    bool    // a call has failed after a long time, since or just before
 
 	shared, witnessed bool       // other routes are slow too, or have been since it began
 	tail              int        // below this many calls in flight, only slow ones are left; then -1
@@ -54,8 +55,8 @@ type trial struct {
 func newTrial(now clock.Time, why cause, base *baseline, tr *traffic, before round, inFlight int) trial {
 	return trial{
 		cause: why, base: base, began: now, busyAt: longAgo, before: before, tail: inFlight / 4, timedOut: tr.timingOut(now),
-		established: !base.cold() || now.Sub(tr.since) >= trustPeriod,
-		demandRate:  tr.demand.perSecond, answerRate: tr.answers.perSecond,
+		lagging: tr.lagging(), established: !base.cold() || now.Sub(tr.since) >= trustPeriod,
+		demandRate: tr.demand.perSecond, answerRate: tr.answers.perSecond,
 	}
 }
 
@@ -122,7 +123,11 @@ func (t *trial) need(now clock.Time) float64 {
 // surge reports whether far more reads arrive than the route is used to. A new
 // route is not used to anything yet.
 func (t *trial) surge(now clock.Time) bool {
-	most := floodFactor * t.base.rate * now.Sub(t.began).Seconds()
+	usual := t.base.rate
+	if t.base.cold() {
+		usual = max(usual, t.answerRate)
+	}
+	most := floodFactor * usual * now.Sub(t.began).Seconds()
 	return t.established && t.arrivals > most+chance(most)
 }
 
@@ -134,7 +139,7 @@ func (t *trial) flood(now clock.Time) bool {
 	if t.drained || t.shared {
 		outrun = outrunDrained
 	}
-	surge, outran := t.surge(now) || t.base.cold(), t.demandRate > outrun*t.answerRate
+	surge, outran := t.surge(now) || t.base.cold(), t.lagging && t.demandRate > outrun*t.answerRate
 	return t.surge(now) && t.shared || surge && outran || t.cause == relapse && (surge || outran)
 }
 

@@ -7,10 +7,6 @@ import (
 )
 
 const (
-	// excuse is how long a slow route leaves it to a busier one to cure the
-	// overload. After that it may have a database of its own.
-	excuse = 10 * time.Second
-
 	// crowd is enough calls in flight to be suspected of a queue on indirect
 	// evidence. A young baseline with nothing to support it takes twice as many.
 	crowd = 24
@@ -41,8 +37,7 @@ func (c *controller) watch(now clock.Time) {
 	blame := &c.limiter.blame
 	shared := blame.othersSlow(now, c)
 	// A young baseline may simply be wrong, so it takes other evidence too.
-	behind := c.traffic.clearlyBehind() || c.traffic.behind() && !c.base.cold()
-	credible := !c.base.young() || shared || c.lift.telling(now) || c.slots.used() >= 2*crowd || c.state == open && behind
+	credible := !c.base.young() || shared || c.lift.telling(now) || c.slots.used() >= 2*crowd || c.state == open && c.traffic.behind()
 	if why := c.findCause(now, shared, credible); why != noCause {
 		c.suspect(now, why)
 	}
@@ -56,7 +51,7 @@ func (c *controller) watch(now clock.Time) {
 	}
 	c.slowSince = never
 	c.slots.forgetOvertaken(now)
-	calm := c.state == open && !shared && !blame.liesElsewhere(now, c, c.traffic.load(&c.base))
+	calm := c.state == open && !shared && !blame.liesElsewhere(now, c, now)
 	if calm || c.base.calls() == 0 || s.betterThan(c.base.sample) {
 		c.base.learn(now, s, c.traffic.answers.perSecond)
 	}
@@ -68,7 +63,8 @@ func (c *controller) findCause(now clock.Time, shared, credible bool) cause {
 	inFlight, behind := c.slots.used(), c.traffic.behind()
 	warm := now.Sub(c.base.born) >= warmUp
 	slow := warm && c.rounds.worseThan(now, c.base.sample)
-	if slow && !c.base.cold() {
+	// The first calls to end are the fast ones, so a slow route's young baseline is too low.
+	if slow && !c.base.cold() && (!c.base.young() || c.typical < promptMean) {
 		c.limiter.blame.sawSlow(now, c)
 	}
 	vague := c.base.timed > 0 && c.base.timed < smallSample && c.typical < promptMean
@@ -105,15 +101,10 @@ func (c *controller) suspect(now clock.Time, why cause) {
 	if !c.traffic.weighty(now, c.slots.used(), &c.base) {
 		return
 	}
-	blame.accuse(now, c, c.traffic.load(&c.base))
-	if c.excused(now) || c.lift.acquits(now, c.state, c.slots.used()+c.traffic.queued) {
+	blame.accuse(now, c)
+	if blame.liesElsewhere(now, c, c.slowSince) || c.lift.acquits(now, c.state, c.slots.used()+c.traffic.queued) {
 		return
 	}
 	c.trial = newTrial(now, why, &c.base, &c.traffic, c.rounds.latest(), c.slots.used())
 	c.enter(now, onTrial, minFirstLimit)
-}
-
-// excused reports whether the route may leave the overload to another to cure.
-func (c *controller) excused(now clock.Time) bool {
-	return now.Sub(c.slowSince) < excuse && c.limiter.blame.liesElsewhere(now, c, c.traffic.load(&c.base))
 }
