@@ -76,7 +76,7 @@ func (b *baseline) learn(now clock.Time, s sample, rate float64) {
 	weight := 1 - math.Exp(-now.Sub(b.updatedAt).Seconds()/calmMemory.Seconds())
 	b.rate += weight * (b.pendingRate - b.rate)
 	b.pending, b.pendingRate, b.updatedAt = s, rate, now
-	if now.Sub(b.calmSince) >= trustPeriod {
+	if now.Sub(b.calmSince) >= trustPeriod && b.calls() >= fewCalls {
 		b.trusted = b.sample
 	}
 }

@@ -24,7 +24,7 @@ const (
 	onTrial
 	// limited keeps the origin's queue short. The limit is provisional at first.
 	limited
-	// probing halves the limit for a moment, to measure the baseline again.
+	// probing lowers the limit for a moment, to measure the baseline again.
 	probing
 	// reopening follows a trial that did not prove an overload. It doubles
 	// the limit until the requests that were held have gone.
@@ -186,7 +186,7 @@ func (c *controller) check(now clock.Time, queued int) {
 			c.limiter.blame.accuse(now, c)
 		}
 	}
-	if c.trial.provisional {
+	if c.state == onTrial || c.trial.provisional {
 		c.checkTrial(now)
 	}
 	switch c.state {
@@ -194,7 +194,6 @@ func (c *controller) check(now clock.Time, queued int) {
 		c.widen(now)
 		c.watch(now)
 	case onTrial:
-		c.checkTrial(now)
 	case limited:
 		c.steer(now)
 	case probing:

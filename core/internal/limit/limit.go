@@ -11,7 +11,7 @@
 // was beyond chance or there is a second sign, that limit is soon lifted again,
 // and it stands only if the trouble comes back.
 //
-// A limited route halves its limit for a moment every few seconds. If that makes
+// A limited route lowers its limit for a moment every few seconds. If that makes
 // its calls faster, they were queueing, and it cuts further. It probes by the wall
 // clock, so that all instances do so together, and none mistakes the others' queue
 // for its baseline.

@@ -87,8 +87,7 @@ func (c *controller) calibrate(now clock.Time, s sample) {
 		s, floored = s.withoutFailures(), floored.withoutFailures()
 	}
 	// Slow calls may be waiting behind other instances'.
-	slower, _ := s.excess(before)
-	queued := c.limiter.blame.othersSlow(now, c) && slower >= 0
+	queued := c.limiter.blame.othersSlow(now, c) && (s.timed == 0 || s.typical() >= before.typical())
 	if !queued {
 		st.probed.shrink(max(before.enough(), smallSample))
 		st.probed.merge(s)

@@ -19,9 +19,6 @@ const (
 	// with little traffic is still judged.
 	roundTimeout = 500 * time.Millisecond
 
-	// prompt is a latency that is neither a long poll nor a wait behind a backlog.
-	prompt = 125 * time.Millisecond
-
 	// straggler is how many times the typical latency of its round a call may
 	// run before the round stops waiting for it, and minStraggler is the least
 	// that this comes to. A long poll would otherwise hold up the verdict on the
@@ -118,16 +115,6 @@ func (r *round) tally(now clock.Time, s, base sample) sample {
 	return s
 }
 
-// head returns the sample of the round's first few calls, if most of them have
-// ended promptly. A route with no baseline settles for that, because the calls
-// that are still running may be the start of a flood.
-func (r *round) head(now clock.Time) (s sample, ok bool) {
-	first := round{r.calls[:min(len(r.calls), smallSample)]}
-	ended, _ := first.ended()
-	s, _ = first.read(now, ended)
-	return s, ended.timed > smallSample/2 && ended.typical() < prompt
-}
-
 // rounds keeps a route under continuous watch: one round takes new calls while
 // the one before it waits for its calls to end.
 type rounds struct {
@@ -157,9 +144,6 @@ func (rs *rounds) next(now clock.Time, base sample) (s sample, ok bool) {
 	}
 	rs.filling.trim(now, base)
 	s, complete := rs.ending.read(now, base)
-	if base.calls() == 0 && !complete {
-		s, complete = rs.ending.head(now)
-	}
 	if !complete {
 		return sample{}, false
 	}

@@ -119,7 +119,7 @@ func TestScanLeavesOthersUnharmed(t *testing.T) {
 // the first of them has waited for MaxWait, one that has no hope is told so at once.
 func TestScanIsRefusedAtOnce(t *testing.T) {
 	for seed := range pick[uint64](1, 8) {
-		s := newSim(seed, []int{1, 8}[seed%2], 20, []discipline{fifo, random}[seed/2%2])
+		s := newSim(seed, []int{8, 1}[seed%2], 20, []discipline{fifo, random}[seed/2%2])
 		sh := newShop(s, query, 0, scanStart+defaultWait)
 		scan := sh.scan(disguises[seed/2%4], scanStart, sh.end)
 		s.run()

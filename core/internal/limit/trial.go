@@ -29,7 +29,7 @@ const (
 type trial struct {
 	cause       cause
 	base        *baseline
-	lagging     bool // the origin was not keeping up with it
+	lagging     bool // the origin was not keeping up with the route
 	established bool // the route had been in use for a while
 
 	began, firstAnswer          clock.Time
@@ -38,7 +38,7 @@ type trial struct {
 	timedOut                    bool    // a call has failed after a long time, since or just before
 
 	shared, witnessed bool       // other routes are slow too, or have been since it began
-	tail              int        // below this many calls in flight, only slow ones are left; then -1
+	tail              int        // the last, slow calls, which say nothing of the capacity; -1 once only they are left
 	drained           bool       // the calls in flight have come down to the limit
 	capacity          float64    // the answers per second until then
 	busyAt            clock.Time // when the origin was last seen to work off a flood's backlog
@@ -54,9 +54,9 @@ type trial struct {
 
 func newTrial(now clock.Time, why cause, base *baseline, tr *traffic, before round, inFlight int) trial {
 	return trial{
-		cause: why, base: base, began: now, busyAt: longAgo, before: before, tail: inFlight / 4, timedOut: tr.timingOut(now),
+		cause: why, base: base, began: now, busyAt: longAgo, before: before, tail: inFlight / 4,
 		lagging: tr.lagging(), established: !base.cold() || now.Sub(tr.since) >= trustPeriod,
-		demandRate: tr.demand.perSecond, answerRate: tr.answers.perSecond,
+		demandRate: tr.demand.perSecond, answerRate: tr.answers.perSecond, timedOut: tr.timingOut(now),
 	}
 }
 
@@ -121,7 +121,7 @@ func (t *trial) need(now clock.Time) float64 {
 }
 
 // surge reports whether far more reads arrive than the route is used to. A new
-// route is not used to anything yet.
+// route is not used to anything yet, and a cold one to what it has been getting.
 func (t *trial) surge(now clock.Time) bool {
 	usual := t.base.rate
 	if t.base.cold() {

@@ -93,10 +93,10 @@ func (t *trial) review(now clock.Time, after sample) verdict {
 		return undecided
 	case t.besieged(now), well && enough && t.corroborated(now, after):
 		return proven
-	case !well:
-		return disproven
 	case !enough && age < 2*probation && !urgent:
 		return undecided
+	case !well:
+		return disproven
 	case t.tamed(now, after):
 		return proven
 	}
@@ -172,7 +172,10 @@ func (c *controller) follow(now clock.Time, v verdict) {
 		if s := t.result(now); s.calls() == 0 || base.young() || !s.near(base.sample) {
 			base.revise(s, noMemory)
 		}
-		base.rate = max(base.rate, min(t.demand(now), t.capacity))
+		if base.rate > 0 {
+			// The demand that the origin has just met is no surge from now on.
+			base.rate = max(base.rate, min(t.demand(now), t.capacity))
+		}
 		before, running := t.before.ended()
 		measured := running == 0 && before.timed >= fewCalls
 		release := float64(c.slots.used()) + firstRelease*float64(c.traffic.queued)

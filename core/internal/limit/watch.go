@@ -27,7 +27,7 @@ const (
 	relapse
 	// slowOthers means that other routes' calls are, and this one is crowded.
 	slowOthers
-	// failedAudit means that the route is cold, and the origin falls behind.
+	// failedAudit means that the route is cold, and the origin falls behind or times out.
 	failedAudit
 )
 
@@ -37,7 +37,8 @@ func (c *controller) watch(now clock.Time) {
 	blame := &c.limiter.blame
 	shared := blame.othersSlow(now, c)
 	// A young baseline may simply be wrong, so it takes other evidence too.
-	credible := !c.base.young() || shared || c.lift.telling(now) || c.slots.used() >= 2*crowd || c.state == open && c.traffic.behind()
+	credible := !c.base.young() || shared || c.lift.telling(now) ||
+		c.slots.used() >= 2*crowd || c.state == open && c.traffic.behind()
 	if why := c.findCause(now, shared, credible); why != noCause {
 		c.suspect(now, why)
 	}
@@ -63,13 +64,12 @@ func (c *controller) findCause(now clock.Time, shared, credible bool) cause {
 	inFlight, behind := c.slots.used(), c.traffic.behind()
 	warm := now.Sub(c.base.born) >= warmUp
 	slow := warm && c.rounds.worseThan(now, c.base.sample)
-	// The first calls to end are the fast ones, so a slow route's young baseline is too low.
-	if slow && !c.base.cold() && (!c.base.young() || c.typical < promptMean) {
+	if slow && !c.base.cold() {
 		c.limiter.blame.sawSlow(now, c)
 	}
 	vague := c.base.timed > 0 && c.base.timed < smallSample && c.typical < promptMean
-	adrift := c.state == open && c.base.cold() &&
-		(c.audit.check(now, c.limiter.wall) || behind && inFlight >= crowd && c.traffic.timingOut(now) && c.base.failed == 0)
+	timingOut := behind && inFlight >= crowd && c.traffic.timingOut(now) && c.base.failed == 0
+	adrift := c.state == open && c.base.cold() && (c.audit.check(now, c.limiter.wall) || timingOut)
 	switch {
 	case slow && c.lift.telling(now):
 		return relapse
