@@ -38,12 +38,6 @@ type audit struct {
 	arrivals, answers float64 // since it began
 }
 
-func (a *audit) arrived(now clock.Time) {
-	if now >= a.at {
-		a.arrivals++
-	}
-}
-
 func (a *audit) answered(now clock.Time, latency time.Duration) {
 	if now >= a.at {
 		a.answers++

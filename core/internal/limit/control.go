@@ -119,12 +119,18 @@ func (c *controller) heldBack(now clock.Time) bool {
 	return c.state != open && now.Sub(c.heldAt) < troubleMemory
 }
 
-// arrived counts a read, whether or not it gets a ticket.
-func (c *controller) arrived(now clock.Time) {
-	c.traffic.demand.count()
+// arrived counts a read n times, whether or not it gets a ticket. One that pauses
+// is taken off the count, since it isn't the origin that keeps it waiting.
+func (c *controller) arrived(now clock.Time, t *Ticket, n float64) {
+	if t.request.Class == Exempt {
+		return
+	}
+	c.traffic.demand.pending += n
 	c.traffic.since = min(c.traffic.since, now)
-	c.audit.arrived(now)
-	c.trial.arrivals++
+	c.trial.arrivals += n
+	if now >= c.audit.at {
+		c.audit.arrivals += n
+	}
 }
 
 // admitted counts a call. One that overtook a flood is not timed under a limit: it
@@ -154,7 +160,7 @@ func (c *controller) ended(now clock.Time, t *Ticket, o Outcome) {
 	switch o {
 	case OK, NotFound:
 		t.result = sampleOf(now.Sub(t.started))
-		c.traffic.answers.count()
+		c.traffic.answers.pending++
 		c.audit.answered(now, now.Sub(t.started))
 		c.trial.answered(now)
 	case Failed:

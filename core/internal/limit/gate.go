@@ -19,9 +19,7 @@ type gate struct {
 func (g *gate) arrive(now clock.Time, t *Ticket) {
 	g.advance(now)
 	c, r := &g.control, t.request
-	if r.Class != Exempt {
-		c.arrived(now)
-	}
+	c.arrived(now, t, 1)
 	if r.Class == Exempt || r.Class == Uncacheable && c.state == open || g.queue.len() == 0 && g.freeAt() <= now {
 		g.admit(now, t, false)
 		return
@@ -64,6 +62,7 @@ func (g *gate) admit(now clock.Time, t *Ticket, overtook bool) {
 func (g *gate) pause(now clock.Time, t *Ticket) {
 	if c := &g.control; t.stage == admitted && c.state == open {
 		t.stage = paused
+		c.arrived(now, t, -1)
 		c.slots.release(now, t, c.inForce())
 		g.advance(now)
 	}
@@ -72,6 +71,7 @@ func (g *gate) pause(now clock.Time, t *Ticket) {
 func (g *gate) start(now clock.Time, t *Ticket) {
 	if t.stage == paused {
 		t.generation = g.control.slots.take()
+		g.control.arrived(now, t, 1)
 	}
 	if t.stage != done {
 		t.stage, t.started = calling, now

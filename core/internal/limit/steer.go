@@ -21,7 +21,7 @@ const (
 	// keeps the origin busy. As a logarithm, the aim is minQueue, plus about
 	// ownQueue divided by the limit. As in TCP Vegas, that makes small limits grow
 	// at the expense of large ones, so that instances converge on equal shares.
-	minQueue, ownQueue = 0.06, 0.028
+	minQueue, ownQueue = 0.075, 0.035
 
 	// noiseQueue raises the aim for each standard deviation of a route's log
 	// latency. A noisy baseline may be too low, and would starve the route.

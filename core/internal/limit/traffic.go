@@ -66,12 +66,10 @@ func chance(mean float64) float64 { return confidence * math.Sqrt(mean) }
 
 // A meter measures a rate of events, as an exponential moving average.
 type meter struct {
-	pending   int
+	pending   float64
 	since     clock.Time
 	perSecond float64
 }
-
-func (m *meter) count() { m.pending++ }
 
 // update averages in the events since it was last called.
 func (m *meter) update(now clock.Time, window float64) {
@@ -80,6 +78,6 @@ func (m *meter) update(now clock.Time, window float64) {
 		return
 	}
 	weight := 1 - math.Exp(-elapsed/window)
-	m.perSecond += weight * (float64(m.pending)/elapsed - m.perSecond)
+	m.perSecond = max(m.perSecond+weight*(m.pending/elapsed-m.perSecond), 0)
 	m.pending, m.since = 0, now
 }

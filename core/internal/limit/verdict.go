@@ -69,7 +69,7 @@ func (t *trial) verdict(now clock.Time, tally sample) verdict {
 	backlog := now.Sub(t.busyAt) < min(t.probation(), patience) || t.besieged(now) || t.timedOut && (flood || t.base.cold())
 	over := overdue && (settled || !backlog)
 	switch {
-	case t.recovered(), (settled || over) && t.helped(now, t.after, confidence),
+	case t.recovered(), (settled || over) && t.eased(now, t.after),
 		over && (t.besieged(now) || t.tamed(now, tally)):
 		return likely
 	case over, settled && !flood && !t.shared:
@@ -86,7 +86,7 @@ func (t *trial) review(now clock.Time, after sample) verdict {
 		// Under a flood, failures only mean that the limit is still too high.
 		after = after.withoutFailures()
 	}
-	well := after.timed > 0 && after.near(t.base.sample) || t.helped(now, after, confidence) || t.tamed(now, after)
+	well := after.timed > 0 && after.near(t.base.sample) || t.eased(now, after) || t.tamed(now, after)
 	enough := after.timed >= smallSample
 	switch {
 	case age < t.probation() && !urgent:
@@ -118,6 +118,19 @@ func (t *trial) helped(now clock.Time, after sample, errors float64) bool {
 	return after.improvesOn(before, t.base.sample, errors)
 }
 
+// eased reports whether the cut has probably helped. If other routes have been
+// slow too, calls that vary more than the baseline's do so because of a queue, so
+// only the baseline's noise can explain a fall in latency.
+func (t *trial) eased(now clock.Time, after sample) bool {
+	if t.helped(now, after, confidence) {
+		return true
+	}
+	before, _ := t.before.read(now, t.base.sample)
+	fall, _ := before.excess(after)
+	_, margin := after.excess(t.base.sample)
+	return t.witnessed && after.timed >= minSample && fall > slowdown+margin
+}
+
 // tamed reports whether a flood's calls are prompt now. A route that was quiet
 // before it may have too rough a baseline to say more, but these are no long polls.
 func (t *trial) tamed(now clock.Time, after sample) bool {
@@ -134,7 +147,10 @@ func (t *trial) corroborated(now clock.Time, after sample) bool {
 		// An audit doesn't pick calls for being slow.
 		return t.cause == failedAudit && t.helped(now, after, confidence)
 	}
-	return t.witnessed || t.flood(now)
+	before, _ := t.before.read(now, t.base.sample)
+	excess, margin := before.excess(t.base.sample)
+	unheardOf := !t.base.young() && excess > slowdown+margin*certainty/confidence
+	return unheardOf || t.witnessed || t.flood(now)
 }
 
 // besieged reports whether the route is flooded while other routes are slow, or
