@@ -9,11 +9,11 @@ import (
 
 // A state is what a controller believes of the origin.
 //
-//	open ──▶ onTrial ──▶ provisional ──▶ limited ◀──▶ probing
-//	 ▲ ▲      ▲   │          │              │
-//	 │ │      │   ▼          │              │
-//	 │ └──── reopening ◀─────┘              │
-//	 └──────────────────────────────────────┘
+//	open ──▶ onTrial ──▶ limited ◀──▶ probing
+//	 ▲ ▲      ▲   │       │   │
+//	 │ │      │   ▼       │   │
+//	 │ └──── reopening ◀──┘   │
+//	 └────────────────────────┘
 type state uint8
 
 const (
@@ -22,11 +22,9 @@ const (
 	open state = iota
 	// onTrial holds requests back, to find out whether that lowers the latency.
 	onTrial
-	// provisional has a limit that seems to help, and has yet to be proven.
-	provisional
-	// limited knows that calls queue in the origin, and keeps that queue short.
+	// limited keeps the origin's queue short. The limit is provisional at first.
 	limited
-	// probing halves the limit for a moment, to measure the baseline again.
+	// probing lowers the limit for a moment, to measure the baseline again.
 	probing
 	// reopening follows a trial that did not prove an overload. It doubles
 	// the limit until the requests that were held have gone.
@@ -34,9 +32,8 @@ const (
 )
 
 const (
-	// openLimit is the burst of cacheable reads that an open route lets through
-	// at once.
-	openLimit = 100
+	// minBurst is the fewest cacheable reads that an open route lets through at once.
+	minBurst = 100
 
 	// doubling is how often the limit of an open or reopening route doubles. It
 	// goes by the clock, because a slow route's callers can't wait for feedback.
@@ -45,7 +42,7 @@ const (
 	// trialShare and probeShare are the parts of its limit that a route uses in a
 	// trial and in a probe: low enough to empty the origin's queue, and still
 	// serving pages. A trial has a backlog to drain, so it goes lower.
-	trialShare, probeShare = 0.4, 0.5
+	trialShare, probeShare = 0.4, 0.6
 
 	// checksPerLatency is how often the rounds are read in a typical latency.
 	// A flood adds to the origin's backlog for as long as it goes unnoticed.
@@ -74,8 +71,8 @@ type controller struct {
 	traffic traffic
 
 	audit    audit    // of the open state
-	trial    trial    // of the onTrial and provisional states
-	steering steering // of the provisional and limited states
+	trial    trial    // of the onTrial state, and of a provisional limit
+	steering steering // of the limited state
 	probe    probe    // of the probing state
 	lift     lift     // of the reopening state, and for a while after it
 
@@ -86,8 +83,8 @@ type controller struct {
 
 func newController(l *Limiter) controller {
 	return controller{
-		limiter: l, limit: openLimit, typical: assumedLatency, slowSince: never, heldAt: longAgo,
-		traffic: traffic{since: never, failedAt: longAgo}, audit: audit{at: never, period: auditPeriod},
+		limiter: l, limit: l.burst, typical: assumedLatency, slowSince: never, heldAt: longAgo,
+		traffic: traffic{since: never, failedAt: longAgo, timedOutAt: longAgo}, audit: audit{at: never, period: auditPeriod},
 	}
 }
 
@@ -103,12 +100,17 @@ func (c *controller) inForce() float64 {
 }
 
 // rate returns how many waiting requests can be expected to start in a second.
-// It is infinite while the limit may yet grow, and until it has stood for as long
-// as the request would wait: to hold a request for a moment does little harm, but
-// a refusal can't be taken back.
+// To hold a request for a moment does little harm, but a refusal can't be taken
+// back. So the rate is infinite while the limit may yet grow or be lifted. Until
+// the limit has stood for as long as the request would wait, only a flood is
+// refused, and only if twice the limit would not do.
 func (c *controller) rate(now clock.Time, wait time.Duration) float64 {
-	if (c.state == limited || c.state == probing) && c.steering.full && now.Sub(c.trial.began) >= wait {
+	switch {
+	case c.state != limited && c.state != probing, c.trial.provisional, !c.steering.full(now):
+	case now.Sub(c.trial.began) >= wait:
 		return c.limit / c.base.mean()
+	case c.steering.flood:
+		return 2 * c.limit / c.base.mean()
 	}
 	return math.Inf(1)
 }
@@ -117,43 +119,57 @@ func (c *controller) heldBack(now clock.Time) bool {
 	return c.state != open && now.Sub(c.heldAt) < troubleMemory
 }
 
-// arrived counts a read, whether or not it gets a ticket.
-func (c *controller) arrived(now clock.Time) {
-	c.traffic.demand.count()
+// arrived counts a read n times, whether or not it gets a ticket. One that pauses
+// is taken off the count, since it isn't the origin that keeps it waiting.
+func (c *controller) arrived(now clock.Time, t *Ticket, n float64) {
+	if t.request.Class == Exempt {
+		return
+	}
+	c.traffic.demand.pending += n
 	c.traffic.since = min(c.traffic.since, now)
-	c.audit.arrived(now)
-	c.trial.arrivals++
+	c.trial.arrivals += n
+	if now >= c.audit.at {
+		c.audit.arrivals += n
+	}
 }
 
-// started counts a call. One that overtook a flood is not timed under a limit: it
+// admitted counts a call. One that overtook a flood is not timed under a limit: it
 // may cost less than the flood's calls, and a probe would time little else.
-func (c *controller) started(now clock.Time, t *Ticket, overtook bool) {
+func (c *controller) admitted(now clock.Time, t *Ticket) {
 	t.generation = c.slots.take()
 	timed := true
 	switch c.state {
 	case open, reopening:
 	case onTrial:
 		timed = c.trial.drained
-	case provisional, limited:
-		timed = !overtook
+	case limited:
+		timed = !t.overtook
 	case probing:
-		timed = !overtook && c.probe.measures(now)
+		timed = !t.overtook && c.probe.measures(now)
 	}
-	if timed {
-		c.rounds.filling.add(t, c.typical)
+	if !timed {
+		return
+	}
+	c.rounds.filling.add(t, c.typical)
+	if c.trial.provisional {
+		c.trial.limited.add(t, c.typical)
 	}
 }
 
-func (c *controller) ended(now clock.Time, t *Ticket) {
-	c.slots.release(now, t.generation, c.inForce())
-	switch t.outcome {
+func (c *controller) ended(now clock.Time, t *Ticket, o Outcome) {
+	switch o {
 	case OK, NotFound:
-		c.traffic.answers.count()
-		c.audit.answered(now, t.latency)
+		t.result = sampleOf(now.Sub(t.started))
+		c.traffic.answers.pending++
+		c.audit.answered(now, now.Sub(t.started))
 		c.trial.answered(now)
 	case Failed:
+		t.result.failed = 1
 		c.traffic.failedAt = now
 		c.trial.failures++
+		if now.Sub(t.started) >= patience {
+			c.traffic.timedOutAt, c.trial.timedOut = now, true
+		}
 		c.limiter.blame.sawFailure(now)
 	}
 }
@@ -169,18 +185,21 @@ func (c *controller) check(now clock.Time, queued int) {
 	}
 
 	if c.state != open && c.state != reopening {
-		if c.excused(now) || now.Sub(max(c.heldAt, c.trial.began)) > calmPeriod {
-			c.enter(now, open, openLimit)
+		if c.limiter.blame.liesElsewhere(now, c, c.slowSince) || now.Sub(max(c.heldAt, c.trial.began)) > calmPeriod {
+			c.trial.end()
+			c.enter(now, open, c.limiter.burst)
 		} else if c.heldBack(now) {
-			c.limiter.blame.accuse(now, c, c.traffic.load(&c.base))
+			c.limiter.blame.accuse(now, c)
 		}
+	}
+	if c.state == onTrial || c.trial.provisional {
+		c.checkTrial(now)
 	}
 	switch c.state {
 	case open, reopening:
 		c.widen(now)
 		c.watch(now)
-	case onTrial, provisional:
-		c.checkTrial(now)
+	case onTrial:
 	case limited:
 		c.steer(now)
 	case probing:
@@ -206,6 +225,6 @@ func (c *controller) widen(now clock.Time) {
 	if c.state == reopening && c.traffic.queued > 0 {
 		c.limit *= 2
 	} else {
-		c.state, c.limit = open, float64(max(2*c.slots.used(), openLimit))
+		c.state, c.limit = open, max(2*float64(c.slots.used()), c.limiter.burst)
 	}
 }

@@ -19,9 +19,6 @@ const (
 	// with little traffic is still judged.
 	roundTimeout = 500 * time.Millisecond
 
-	// prompt is a latency that is neither a long poll nor a wait behind a backlog.
-	prompt = 125 * time.Millisecond
-
 	// straggler is how many times the typical latency of its round a call may
 	// run before the round stops waiting for it, and minStraggler is the least
 	// that this comes to. A long poll would otherwise hold up the verdict on the
@@ -79,14 +76,10 @@ func (r *round) trim(now clock.Time, base sample) {
 // ended returns the sample of the calls that have ended, and how many still run.
 func (r *round) ended() (s sample, running int) {
 	for _, t := range r.calls {
-		switch {
-		case t.stage == calling:
+		if t.stage == calling {
 			running++
-		case t.stage == paused || t.outcome == Abandoned:
-		case t.outcome == Failed:
-			s.failed++
-		default:
-			s.add(t.latency)
+		} else {
+			s.merge(t.result)
 		}
 	}
 	return s, running
@@ -103,21 +96,23 @@ func (r *round) read(now clock.Time, base sample) (s sample, complete bool) {
 	for _, t := range r.calls {
 		if t.stage == calling {
 			age := now.Sub(t.started)
-			s.add(max(age, least))
+			s.merge(sampleOf(max(age, least)))
 			complete = complete && age >= cutoff
 		}
 	}
 	return s, complete
 }
 
-// head returns the sample of the round's first few calls, if most of them have
-// ended promptly. A route with no baseline settles for that, because the calls
-// that are still running may be the start of a flood.
-func (r *round) head(now clock.Time) (s sample, ok bool) {
-	first := round{r.calls[:min(len(r.calls), smallSample)]}
-	ended, _ := first.ended()
-	s, _ = first.read(now, ended)
-	return s, ended.timed > smallSample/2 && ended.typical() < prompt
+// tally adds to s what is known of the round. It is empty unless most calls have
+// ended, as one that still runs can't be shown to be fast.
+func (r *round) tally(now clock.Time, s, base sample) sample {
+	ended, running := r.ended()
+	if s.calls()+ended.calls() <= float64(running) {
+		return sample{}
+	}
+	pending, _ := r.read(now, base)
+	s.merge(pending)
+	return s
 }
 
 // rounds keeps a route under continuous watch: one round takes new calls while
@@ -131,18 +126,8 @@ func (rs *rounds) reset() {
 	rs.ending.reset()
 }
 
-// tally adds to s what is known of the calls that next has yet to return. It is
-// empty unless most have ended, as a call that still runs can't be shown to be fast.
-func (rs *rounds) tally(now clock.Time, s, base sample) sample {
-	both := round{slices.Concat(rs.ending.calls, rs.filling.calls)}
-	ended, running := both.ended()
-	if s.calls()+ended.calls() <= float64(running) {
-		return sample{}
-	}
-	pending, _ := both.read(now, base)
-	s.merge(pending)
-	return s
-}
+// both returns the calls that next has yet to return.
+func (rs *rounds) both() *round { return &round{slices.Concat(rs.ending.calls, rs.filling.calls)} }
 
 // latest returns a copy of the round that is filling, with a few calls of the one
 // before if it has only just begun.
@@ -159,9 +144,6 @@ func (rs *rounds) next(now clock.Time, base sample) (s sample, ok bool) {
 	}
 	rs.filling.trim(now, base)
 	s, complete := rs.ending.read(now, base)
-	if base.calls() == 0 && !complete {
-		s, complete = rs.ending.head(now)
-	}
 	if !complete {
 		return sample{}, false
 	}

@@ -55,10 +55,11 @@ type sample struct {
 	seconds       float64 // the sum of their latencies
 }
 
-func (s *sample) add(latency time.Duration) {
+// sampleOf returns the sample of one call that succeeded.
+func sampleOf(latency time.Duration) sample {
 	seconds := max(latency, minLatency).Seconds()
 	x := math.Log(seconds)
-	s.merge(sample{timed: 1, logs: x, squares: x * x, seconds: seconds})
+	return sample{timed: 1, logs: x, squares: x * x, seconds: seconds}
 }
 
 func (s *sample) merge(o sample) {
@@ -101,13 +102,14 @@ func (s sample) mean() float64 {
 }
 
 // variance estimates the variance of the log latencies. A few calls say little
-// about it, so it starts from a moderate guess that weighs as much as they do.
+// about it, so it starts from a moderate guess, which fades as they add up.
 func (s sample) variance() float64 {
 	if s.timed <= 1 {
 		return assumedVariance
 	}
 	deviations := max(0, s.squares-s.logs*s.logs/s.timed)
-	return (deviations + minSample*assumedVariance) / (s.timed - 1 + minSample)
+	guess := minSample * min(smallSample/s.timed, 1)
+	return (deviations + guess*assumedVariance) / (s.timed - 1 + guess)
 }
 
 // standardError returns how far the mean log latency is likely to be from the truth.

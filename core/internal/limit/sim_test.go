@@ -41,20 +41,6 @@ func pick[T any](short, all T) T {
 	return short
 }
 
-// knownMisses returns a function to report runs that miss their target. The
-// limiter is known to miss it in n runs. They are logged, so that they
-// stay in sight, and the test fails if there are more.
-func knownMisses(t *testing.T, n int) func(format string, args ...any) {
-	return func(format string, args ...any) {
-		t.Helper()
-		if n--; n < 0 {
-			t.Errorf(format, args...)
-		} else {
-			t.Logf("MISSED: "+format, args...)
-		}
-	}
-}
-
 // A sim is a discrete-event simulation of some instances and their database.
 // It drives each route's gate as Acquire, Done and the route's timer do.
 type sim struct {
@@ -74,7 +60,7 @@ func newSim(seed uint64, instances, connections int, d discipline) *sim {
 	s.pools = []*pool{{sim: s, size: connections, discipline: d}}
 	epoch := time.Unix(1_800_000_000, s.rand.Int64N(int64(time.Minute)))
 	for range instances {
-		l := New(clock.New())
+		l := New(clock.New(), 0)
 		start := epoch.Add(time.Duration(s.rand.Int64N(int64(clockSkew))))
 		l.wall = func(t clock.Time) time.Time { return start.Add(time.Duration(t)) }
 		s.instances = append(s.instances, l)
@@ -216,6 +202,7 @@ func (s *sim) request(f *flow, instance int, done func(Outcome)) {
 			end(Failed)
 			return
 		}
+		r.gate.start(s.clock(), t)
 		f.handler(instance, func(o Outcome) {
 			r.gate.finish(s.clock(), t, o)
 			s.setTimer(r)

@@ -13,13 +13,16 @@ const (
 	settling = 500 * time.Millisecond
 
 	// patience is how long a trial holds requests with nothing to show for it. A
-	// flood gets longer, as other instances may be slow to notice it. Both leave
-	// time to let the requests through within the default wait.
-	patience, floodPatience = 2 * time.Second, 3500 * time.Millisecond
+	// flood gets longer, as other instances may be slow to notice it.
+	patience, floodPatience = 2 * time.Second, 4 * time.Second
 
-	// minProbation and probationLatencies give the time that it takes to see how a
-	// few calls fare: a second, or more on a slow route.
-	minProbation, probationLatencies = time.Second, 4
+	// reviewBy is how long after its trial began a limit must be proven or lifted,
+	// for the held requests to get through within the default wait.
+	reviewBy = 4600 * time.Millisecond
+
+	// A few calls show how they fare in probation, or in probationLatencies
+	// typical latencies if that is longer.
+	probation, probationLatencies = time.Second, 4
 
 	// promptMean is a mean latency that a single long poll among a few calls exceeds.
 	promptMean = 500 * time.Millisecond
@@ -60,10 +63,10 @@ const (
 // calls that have started since.
 func (t *trial) verdict(now clock.Time, tally sample) verdict {
 	flood, age := t.flood(now), now.Sub(t.began)
-	overdue := age >= floodPatience || age >= patience && !flood
+	overdue := age >= floodPatience || age >= patience && !flood && !t.base.cold()
 	settled := t.after.calls() >= minSample && now.Sub(t.steadySince) >= max(settling, 2*t.after.typical())
 	// A flood's backlog can outlast all patience. Its oldest calls may time out.
-	backlog := now.Sub(t.busyAt) < t.probation() || t.besieged(now) || flood && t.failures > 0
+	backlog := now.Sub(t.busyAt) < min(t.probation(), patience) || t.besieged(now) || t.timedOut && (flood || t.base.cold())
 	over := overdue && (settled || !backlog)
 	switch {
 	case t.recovered(), (settled || over) && t.eased(now, t.after),
@@ -75,10 +78,10 @@ func (t *trial) verdict(now clock.Time, tally sample) verdict {
 	return undecided
 }
 
-// review judges a provisional limit, by all the calls that were made under it.
+// review judges a provisional limit, by the calls that were made since the cut.
 func (t *trial) review(now clock.Time, after sample) verdict {
 	age := now.Sub(t.limitedAt)
-	certain := t.helped(now, after, certainty)
+	urgent := now.Sub(t.began) >= reviewBy && age >= max(settling, probationLatencies*t.base.typical())
 	if t.flood(now) {
 		// Under a flood, failures only mean that the limit is still too high.
 		after = after.withoutFailures()
@@ -86,25 +89,21 @@ func (t *trial) review(now clock.Time, after sample) verdict {
 	well := after.timed > 0 && after.near(t.base.sample) || t.eased(now, after) || t.tamed(now, after)
 	enough := after.timed >= smallSample
 	switch {
-	case certain && t.after.timed >= maxSample/2:
-		return proven
-	case age < t.probation():
+	case age < t.probation() && !urgent:
 		return undecided
-	case t.besieged(now), well && enough && (certain || t.corroborated(now, after)):
+	case t.besieged(now), well && enough && t.corroborated(now, after):
 		return proven
-	case !well, !t.corroborated(now, after) && t.falseAlarm(now, after):
+	case !enough && age < 2*probation && !urgent:
+		return undecided
+	case !well:
 		return disproven
-	case !enough && age < 2*minProbation:
-		return undecided
 	case t.tamed(now, after):
 		return proven
 	}
 	return unproven
 }
 
-func (t *trial) probation() time.Duration {
-	return max(minProbation, probationLatencies*t.base.typical())
-}
+func (t *trial) probation() time.Duration { return max(probation, probationLatencies*t.base.typical()) }
 
 // recovered reports whether calls fare about as well as in a calm origin.
 func (t *trial) recovered() bool {
@@ -138,18 +137,11 @@ func (t *trial) tamed(now clock.Time, after sample) bool {
 	return t.surge(now) && t.flood(now) && after.timed > minSample && after.mean() < promptMean.Seconds()
 }
 
-// falseAlarm reports whether the calls before the cut, now that more is known of
-// them, fared about as well as those after it.
-func (t *trial) falseAlarm(now clock.Time, after sample) bool {
-	before, complete := t.before.read(now, t.base.sample)
-	return complete && before.near(after)
-}
-
 // corroborated reports whether there is a second sign of overload, beyond a
 // recovery that may have been chance.
 func (t *trial) corroborated(now clock.Time, after sample) bool {
 	switch {
-	case t.cause == relapse, t.tamed(now, after):
+	case t.cause == relapse, t.tamed(now, after), t.helped(now, after, certainty):
 		return true
 	case t.base.cold():
 		// An audit doesn't pick calls for being slow.
@@ -162,8 +154,8 @@ func (t *trial) corroborated(now clock.Time, after sample) bool {
 }
 
 // besieged reports whether the route is flooded while other routes are slow, or
-// while the origin refuses calls. If the cut doesn't help then, other instances
-// have yet to make theirs.
+// while the origin refuses calls. If the cut doesn't help then, other
+// instances have yet to make theirs.
 func (t *trial) besieged(now clock.Time) bool {
 	refusing := t.surge(now) && t.failures > failureRise*t.answers
 	return (t.shared || refusing) && t.flood(now)
@@ -178,19 +170,17 @@ func (c *controller) follow(now clock.Time, v verdict) {
 	case likely:
 		if base.inflated() && t.after.timed > 0 {
 			base.revise(t.calm(), noMemory)
-		} else if t.after.betterThan(base.sample) {
+		} else if t.after.betterThan(base.sample) || base.young() && t.after.timed >= smallSample && !t.witnessed {
 			base.revise(t.after, shortMemory)
 		}
-		t.limitedAt = now
-		c.steering = newSteering(now, t)
-		c.enter(now, provisional, max(t.capacity*base.mean(), minFirstLimit, c.steering.floor))
-		return
-	case proven:
-		c.state = limited
-		if !t.surge(now) {
-			// By now there are enough calls to correct a young baseline's mean.
-			c.steering.floor = max(c.steering.floor, t.need(now)*t.after.mean())
+		if t.after.timed <= fewCalls {
+			// So few may have been lucky, and must not count again in the review.
+			t.after = sample{}
 		}
+		t.limitedAt, t.provisional = now, true
+		c.steering = newSteering(now, t, c.traffic.failedAt)
+		c.enter(now, limited, c.steering.first(base.sample))
+		return
 	case unproven:
 		base.revise(t.after, shortMemory)
 		c.reopen(now, v, true, catchUp*t.demand(now)*base.mean())
@@ -198,11 +188,16 @@ func (c *controller) follow(now clock.Time, v verdict) {
 		if s := t.result(now); s.calls() == 0 || base.young() || !s.near(base.sample) {
 			base.revise(s, noMemory)
 		}
+		if base.rate > 0 {
+			// The demand that the origin has just met is no surge from now on.
+			base.rate = max(base.rate, min(t.demand(now), t.capacity))
+		}
 		before, running := t.before.ended()
 		measured := running == 0 && before.timed >= fewCalls
-		c.reopen(now, v, measured, max(catchUp*base.rate*base.mean(), firstRelease*float64(c.traffic.queued)))
+		release := float64(c.slots.used()) + firstRelease*float64(c.traffic.queued)
+		c.reopen(now, v, measured, max(catchUp*base.rate*base.mean(), release))
 	}
-	t.before = round{}
+	t.end()
 }
 
 // reopen starts to lift the limit, from at least the given one.

@@ -7,10 +7,6 @@ import (
 )
 
 const (
-	// excuse is how long a slow route leaves it to a busier one to cure the
-	// overload. After that it may have a database of its own.
-	excuse = 10 * time.Second
-
 	// crowd is enough calls in flight to be suspected of a queue on indirect
 	// evidence. A young baseline with nothing to support it takes twice as many.
 	crowd = 24
@@ -31,7 +27,7 @@ const (
 	relapse
 	// slowOthers means that other routes' calls are, and this one is crowded.
 	slowOthers
-	// failedAudit means that the route is cold, and the origin falls behind.
+	// failedAudit means that the route is cold, and the origin falls behind or times out.
 	failedAudit
 )
 
@@ -51,15 +47,12 @@ func (c *controller) watch(now clock.Time) {
 	}
 
 	s, ok := c.rounds.next(now, c.base.sample)
-	if excess, _ := s.excess(c.base.sample); excess > speedup {
-		blame.sawDelay(now)
-	}
 	if !ok || credible && s.worseThan(c.base.sample) {
 		return
 	}
 	c.slowSince = never
 	c.slots.forgetOvertaken(now)
-	calm := c.state == open && !shared && !blame.liesElsewhere(now, c, c.traffic.load(&c.base))
+	calm := c.state == open && !shared && !blame.liesElsewhere(now, c, now)
 	if calm || c.base.calls() == 0 || s.betterThan(c.base.sample) {
 		c.base.learn(now, s, c.traffic.answers.perSecond)
 	}
@@ -74,7 +67,9 @@ func (c *controller) findCause(now clock.Time, shared, credible bool) cause {
 	if slow && !c.base.cold() {
 		c.limiter.blame.sawSlow(now, c)
 	}
-	adrift := c.state == open && c.base.cold() && c.audit.check(now, c.limiter.wall)
+	vague := c.base.timed > 0 && c.base.timed < smallSample && c.typical < promptMean
+	timingOut := behind && inFlight >= crowd && c.traffic.timingOut(now) && c.base.failed == 0
+	adrift := c.state == open && c.base.cold() && (c.audit.check(now, c.limiter.wall) || timingOut)
 	switch {
 	case slow && c.lift.telling(now):
 		return relapse
@@ -82,9 +77,13 @@ func (c *controller) findCause(now clock.Time, shared, credible bool) cause {
 		return failedAudit
 	case slow && credible:
 		return slowCalls
-	case warm && shared && inFlight >= crowd && (behind || c.base.young()):
+	case !warm || inFlight < crowd:
+	case shared && (behind || c.base.young()):
 		// A young baseline may have been learned in the overload.
 		return slowOthers
+	case behind && vague && float64(inFlight) > 2*c.traffic.demand.perSecond*c.base.mean():
+		// Such a baseline can't show a round to be slow, but Little's law can.
+		return slowCalls
 	}
 	return noCause
 }
@@ -102,15 +101,10 @@ func (c *controller) suspect(now clock.Time, why cause) {
 	if !c.traffic.weighty(now, c.slots.used(), &c.base) {
 		return
 	}
-	blame.accuse(now, c, c.traffic.load(&c.base))
-	if c.excused(now) || c.lift.acquits(now, c.state, c.slots.used()+c.traffic.queued) {
+	blame.accuse(now, c)
+	if blame.liesElsewhere(now, c, c.slowSince) || c.lift.acquits(now, c.state, c.slots.used()+c.traffic.queued) {
 		return
 	}
-	c.trial = newTrial(now, why, &c.base, &c.traffic, c.rounds.latest())
+	c.trial = newTrial(now, why, &c.base, &c.traffic, c.rounds.latest(), c.slots.used())
 	c.enter(now, onTrial, minFirstLimit)
-}
-
-// excused reports whether the route may leave the overload to another to cure.
-func (c *controller) excused(now clock.Time) bool {
-	return now.Sub(c.slowSince) < excuse && c.limiter.blame.liesElsewhere(now, c, c.traffic.load(&c.base))
 }
