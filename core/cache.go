@@ -8,6 +8,7 @@ import (
 	"github.com/seawall/seawall/core/internal/buffers"
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/coalesce"
+	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/hint"
 	"github.com/seawall/seawall/core/internal/key"
@@ -15,6 +16,7 @@ import (
 	"github.com/seawall/seawall/core/internal/load"
 	"github.com/seawall/seawall/core/internal/observe"
 	"github.com/seawall/seawall/core/internal/store"
+	"github.com/seawall/seawall/core/internal/tables"
 	"github.com/seawall/seawall/core/internal/tasks"
 )
 
@@ -40,6 +42,7 @@ type Cache struct {
 	figures observe.Registry
 	urls    key.URLNames
 	topics  link.Topics
+	tables  *tables.Registry
 }
 
 type handle = link.Handle
@@ -51,7 +54,7 @@ func New(o Options) (*Cache, error) {
 		return nil, err
 	}
 	o = o.withDefaults()
-	c := &Cache{options: o, clock: clock.New(), tasks: tasks.New()}
+	c := &Cache{options: o, clock: clock.New(), tasks: tasks.New(), tables: tables.New(o.Logger)}
 	c.handle, c.hints = link.To(hub{c}), hint.New(c.clock)
 	c.fleet = fleet.New(fleet.Config{
 		Client: o.Redis, Namespace: o.Namespace, Version: o.Version, Budget: o.MaxRedis, Remember: max(o.LocalTTL, time.Minute),
@@ -74,7 +77,7 @@ func New(o Options) (*Cache, error) {
 	})
 	c.pins = background.NewPins(c.pool, c.store)
 	c.groups = &load.Groups{
-		Store: c.store, Flights: c.flights, Origin: c.origin, Pool: c.pool, Figures: &c.figures,
+		Store: c.store, Flights: c.flights, Origin: c.origin, Pool: c.pool, Figures: &c.figures, Strays: &c.tables.Strays,
 		Version: o.Version, MaxSize: o.MaxBody,
 	}
 	c.fleet.Join(fleet.Instance{Apply: c.follow, SetShare: c.origin.Switch.Follow, Tally: c.tally})
@@ -104,6 +107,9 @@ func (c *Cache) follow(r fleet.Record) {
 	switch r.Kind {
 	case fleet.Invalidate, fleet.Expire:
 		c.figures.InvalidationLag.Observe(c.clock.Now().Sub(max(r.At, 0)), 1)
+		if r.Name == entry.Schema {
+			c.tables.SchemaChanges.Add(1)
+		}
 	case fleet.Member:
 		c.topics.Joined(r.Topic, uint64(r.Name))
 	default:

@@ -9,6 +9,7 @@ import (
 	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/link"
 	"github.com/seawall/seawall/core/internal/load"
+	"github.com/seawall/seawall/core/internal/tables"
 )
 
 // hub implements link.Hub.
@@ -17,7 +18,8 @@ type hub struct{ c *Cache }
 func (h hub) Logger() *slog.Logger               { return h.c.options.Logger }
 func (h hub) Go(work func(context.Context)) bool { return h.c.tasks.Go(work) }
 
-func (h hub) Groups() *load.Groups { return h.c.groups }
+func (h hub) Groups() *load.Groups     { return h.c.groups }
+func (h hub) Tables() *tables.Registry { return h.c.tables }
 
 func (h hub) Invalidate(ctx context.Context, names ...entry.Name) error {
 	return h.c.invalidate(ctx, fleet.Invalidate, names...)

@@ -32,6 +32,8 @@ type Inspection struct {
 	// Headers are the request headers in the key. A request with other values
 	// has another entry.
 	Headers []string
+	// Tables are those that package sqltags saw it being built from. A * stands for all.
+	Tables []string
 }
 
 // Inspect sends a background request for url, which has the given header, as
@@ -57,7 +59,7 @@ func (c *Cache) Inspect(ctx context.Context, url string, header http.Header) (In
 		if r.FromRedis {
 			in.Layer = "redis"
 		}
-		in.Unchecked, in.Stored = e.Owned(), c.clock.Wall(e.Born)
+		in.Unchecked, in.Stored, in.Tables = e.Owned(), c.clock.Wall(e.Born), c.tables.Labels(e.Names)
 		in.FreshUntil = in.Stored.Add(e.Expires.Sub(e.Born))
 		in.StaleUntil = in.FreshUntil.Add(max(e.Stale, e.Backup))
 	}

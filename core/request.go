@@ -165,7 +165,7 @@ func (r *request) order(role coalesce.Role, ticket *admit.Ticket, report func(fi
 	return fill.Order{
 		Writer: r.Writer, Request: r.Request, Next: r.next, Role: role, Ticket: ticket,
 		Lookup: r.lookup, Scoped: r.Scope != "", Partial: r.partial(), Report: report,
-		Admitted: role != coalesce.Bypass || r.nested && notes.From(r.Request.Context()).IsAdmitted(),
+		Admitted: role != coalesce.Bypass || r.nested && notes.From(r.Request.Context()).Admitted(),
 	}
 }
 

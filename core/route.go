@@ -73,7 +73,9 @@ func (m *Mount) newRoute(pattern string) *route {
 	return &route{
 		pattern: pattern,
 		key:     m.keys.Route(m.policy.Name, pattern, m.policy.Refresh == Logical).In(c.options.Version),
-		fills:   fill.Route{Store: c.store, Rules: &m.judge, Figures: figures, Budget: c.buffers.Part(), Timeout: c.options.Origin.FillTimeout},
+		fills: fill.Route{
+			Store: c.store, Rules: &m.judge, Figures: figures, Budget: c.buffers.Part(), Strays: &c.tables.Strays, Timeout: c.options.Origin.FillTimeout,
+		},
 		figures: figures,
 		advisor: observe.NewAdvisor(c.options.Logger, figures.Name),
 		limit:   c.origin.Route(figures.Name),

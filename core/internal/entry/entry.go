@@ -123,7 +123,7 @@ func (x Expiries) Apply(e *Entry, seq int64) *Entry {
 	return e
 }
 
-// A Name stands for something that can be invalidated: a path, a URL or a tag.
+// A Name stands for something that can be invalidated: a path, a URL, a tag, a value or rows of a table.
 // Names are hashes. Two that collide are invalidated together, which is safe.
 type Name uint64
 
@@ -133,7 +133,11 @@ const All Name = 0
 // NameOf returns the name of text, of the given kind.
 func NameOf(kind, text string) Name {
 	sum := sha256.Sum256([]byte(kind + ":" + text))
-	return max(Name(binary.BigEndian.Uint64(sum[:])), All+1)
+	name := max(Name(binary.BigEndian.Uint64(sum[:])), All+1)
+	if _, taken := name.Table(); taken {
+		return ^name
+	}
+	return name
 }
 
 // ValueName returns the name of one value of a group.

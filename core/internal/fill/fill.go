@@ -21,6 +21,7 @@ import (
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/judge"
 	"github.com/seawall/seawall/core/internal/limit"
+	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/observe"
 	"github.com/seawall/seawall/core/internal/rfc"
 	"github.com/seawall/seawall/core/internal/store"
@@ -33,6 +34,7 @@ type Route struct {
 	Rules   *judge.Rules
 	Figures *observe.Route
 	Budget  *buffers.Budget
+	Strays  *notes.Strays
 	Timeout time.Duration // how long others wait for a call
 
 	history history
@@ -59,7 +61,7 @@ type Order struct {
 	Scoped      bool
 	Partial     bool // the request asks for less than could be stored
 	HideReferer bool
-	Admitted    bool // as in notes.Book
+	Admitted    bool // as in notes.Book.Begin
 
 	// BeforeSend is set for a write, and sees the response before its client does.
 	// Running says that the handler has not yet returned.
@@ -134,7 +136,7 @@ func (rt *Route) Run(o Order) Answer {
 	c.client = client{order: &o, start: c.start.Time, checksValidators: c.request.hidValidators}
 	c.recorder = capture.New(o.Writer, rt.Rules.MaxBody, rt.Budget, c.decide)
 	defer c.recorder.Close()
-	c.recorder.Book().Admitted = o.Admitted
+	c.recorder.Book().Begin(rt.Strays, o.Admitted)
 	c.progress.begin(c)
 
 	handlerReturned, concluded := false, false

@@ -9,6 +9,7 @@ import (
 
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/load"
+	"github.com/seawall/seawall/core/internal/tables"
 )
 
 // A Hub is the inside of one cache.
@@ -20,6 +21,8 @@ type Hub interface {
 
 	// Groups has the cache's groups of values.
 	Groups() *load.Groups
+	// Tables is what the cache knows of its databases.
+	Tables() *tables.Registry
 	// Invalidate is Cache.Invalidate for names.
 	Invalidate(ctx context.Context, names ...entry.Name) error
 

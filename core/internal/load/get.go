@@ -51,7 +51,7 @@ func (g *Group) newGet(k key.Key, id string, purpose store.Purpose) *get {
 // miss answers a caller, and tells what that is building what it has got.
 func (r *get) miss(ctx context.Context) (*entry.Entry, error) {
 	book := notes.From(ctx)
-	r.parent, r.admitted = parentOf(ctx), book.IsAdmitted()
+	r.parent, r.admitted = parentOf(ctx), book.Admitted()
 	res := r.answer(ctx)
 	res.event.Took = r.clock.Now().Sub(r.began)
 	r.figures.Request(res.event)

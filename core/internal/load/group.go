@@ -40,6 +40,7 @@ type Groups struct {
 	Origin  *admit.Origin
 	Pool    *background.Pool
 	Figures *observe.Registry
+	Strays  *notes.Strays
 	Version string
 	MaxSize int64 // of a stored value
 

@@ -40,7 +40,8 @@ type call struct {
 // load calls the loader, stores what it returns, and reports once. If it
 // outlasts its time, its caller and waiters are told then.
 func (r *get) load(open context.Context, claim *coalesce.Claim, ticket *admit.Ticket, report func(result)) {
-	c, book := call{r, claim, ticket, r.Store.Start()}, &notes.Book{Admitted: true}
+	c, book := call{r, claim, ticket, r.Store.Start()}, new(notes.Book)
+	book.Begin(r.Strays, true)
 	ctx, cancel := context.WithTimeout(notes.With(r.loaderContext(open), book), r.Pool.FillTimeout)
 	defer cancel()
 	inTime := context.AfterFunc(ctx, func() {

@@ -13,9 +13,6 @@ import (
 	"github.com/seawall/seawall/core/internal/entry"
 )
 
-// MaxTags is the most tags on a stored entry. Notes have at most one more.
-const MaxTags = 256
-
 // ContextKey is where a framework's own context keeps the request's.
 const ContextKey = "github.com/seawall/seawall"
 
@@ -34,12 +31,18 @@ type Limit struct {
 
 // A Book takes notes from any goroutine. A nil Book drops them.
 type Book struct {
-	// Admitted says that the work holds a slot at the origin, or needs none, and
-	// so must not wait for one for the values that it loads.
-	Admitted bool
+	admitted bool
+	strays   *Strays
+	began    uint64 // their count then
 
 	mu    sync.Mutex
 	notes Notes
+}
+
+// Begin comes before the work does. Admitted says that it holds a slot at the
+// origin, or needs none, and so must not wait for one for the values that it loads.
+func (b *Book) Begin(strays *Strays, admitted bool) {
+	b.strays, b.began, b.admitted = strays, strays.count.Load(), admitted
 }
 
 type bookKey struct{}
@@ -59,8 +62,8 @@ func From(ctx context.Context) *Book {
 	return b
 }
 
-// IsAdmitted reports false of a nil Book.
-func (b *Book) IsAdmitted() bool { return b != nil && b.Admitted }
+// Admitted is as Begin was told. It is false of a nil Book.
+func (b *Book) Admitted() bool { return b != nil && b.admitted }
 
 // Add takes more notes.
 func (b *Book) Add(more Notes) {
@@ -91,7 +94,7 @@ func (b *Book) Read() Notes {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	notes := b.notes
-	notes.Tags = slices.Clip(notes.Tags)
+	notes.Tags = AddTags(slices.Clip(notes.Tags), b.strays.since(b.began))
 	return notes
 }
 
@@ -101,14 +104,4 @@ func earlier(a, b time.Time) time.Time {
 		return b
 	}
 	return a
-}
-
-// AddTags returns tags with those of more that are new, up to one past MaxTags.
-func AddTags(tags, more []entry.Name) []entry.Name {
-	for _, tag := range more {
-		if len(tags) <= MaxTags && !slices.Contains(tags, tag) {
-			tags = append(tags, tag)
-		}
-	}
-	return tags
 }

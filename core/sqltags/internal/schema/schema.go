@@ -1,0 +1,136 @@
+// Package schema reads from a database's catalogue what a statement's text
+// doesn't show: its views, triggers, cascades, partitions, functions and keys.
+//
+// Everything goes by its bare name in lower case. Those of one name in several
+// schemas count as one, and so does a table with its partitions.
+package schema
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/seawall/seawall/core/internal/entry"
+	"github.com/seawall/seawall/core/sqltags/internal/lex"
+)
+
+// maxKeys is the most columns of a table that reads are narrowed by. Each costs every write a name.
+const maxKeys = 6
+
+// A Schema is not changed once it is built.
+type Schema struct {
+	Dialect     lex.Dialect
+	Tables      map[string]*Table
+	Routines    map[string][]Routine
+	Fingerprint [sha256.Size]byte
+}
+
+// A Table is a table or a view.
+type Table struct {
+	Label string
+	Name  entry.Name
+	Keys  []*Key
+
+	// These are SQL, or empty if the catalogue doesn't show it.
+	Views    []string // what it stands for
+	Policies []string // what else a read of it reads
+	Triggers []string // what a write to it sets off
+
+	Cascades []Cascade
+	Rewrites bool // a trigger may change a row as it is written
+	Replaces bool // any write may delete the rows that it conflicts with
+	Instant  bool // a write takes effect at once, in a transaction too
+
+	members int // how many tables it counts for
+}
+
+// A Cascade is a foreign key that changes its table when the one that it refers to changes.
+type Cascade struct {
+	Child  *Table
+	Column string // whose update sets it off; empty for a delete
+}
+
+// A Routine is a function or a procedure.
+type Routine struct {
+	Body     string // empty if it isn't SQL, or the catalogue doesn't show it
+	ReadOnly bool
+}
+
+// A Fact is a row from the catalogue: its kind, what it is about, and what else
+// the kind needs. The queries in this package's SQL files say what that is.
+type Fact [5]string
+
+// New returns the Schema that facts describe.
+func New(d lex.Dialect, facts []Fact) *Schema {
+	slices.SortFunc(facts, func(a, b Fact) int { return slices.Compare(a[:], b[:]) })
+	s := &Schema{Dialect: d, Tables: map[string]*Table{}, Routines: map[string][]Routine{}, Fingerprint: sha256.Sum256(fmt.Appendf(nil, "%q", facts))}
+	for _, f := range facts {
+		if f[0] == "partition" {
+			s.merge(s.table(f[1]), s.table(f[2]))
+		}
+	}
+	for _, f := range facts {
+		s.add(f)
+	}
+	for _, t := range s.Tables {
+		t.Keys = slices.DeleteFunc(t.Keys, func(k *Key) bool { return k.members != t.members || t.Views != nil })
+		slices.SortStableFunc(t.Keys, func(a, b *Key) int { return cmp.Compare(a.rank, b.rank) })
+		t.Keys = t.Keys[:min(len(t.Keys), maxKeys)]
+	}
+	return s
+}
+
+func (s *Schema) table(name string) *Table {
+	name = strings.ToLower(name)
+	if s.Tables[name] == nil {
+		s.Tables[name] = &Table{Label: name, Name: entry.TableName(name)}
+	}
+	return s.Tables[name]
+}
+
+// merge has every name of child stand for parent. Neither has been described yet.
+func (s *Schema) merge(child, parent *Table) {
+	for name, t := range s.Tables {
+		if t == child {
+			s.Tables[name] = parent
+		}
+	}
+}
+
+func (s *Schema) add(f Fact) {
+	kind, name := f[0], strings.ToLower(f[1])
+	if kind == "routine" {
+		s.Routines[name] = append(s.Routines[name], Routine{Body: f[2], ReadOnly: f[3] == "read-only"})
+		return
+	}
+	switch t := s.table(name); kind {
+	case "table":
+		t.members++
+		t.Instant, t.Replaces = t.Instant || f[2] == "instant", t.Replaces || f[2] == "replaces"
+	case "view":
+		t.Views = append(t.Views, f[2])
+	case "policy":
+		t.Policies = append(t.Policies, f[2])
+	case "trigger":
+		t.Triggers, t.Rewrites = append(t.Triggers, f[2]), t.Rewrites || f[3] == "before"
+	case "cascade":
+		t.Cascades = append(t.Cascades, Cascade{s.table(f[2]), strings.ToLower(f[3])})
+	case "primary", "indexed":
+		limit, _ := strconv.ParseUint(f[4], 10, 64) // with none, no value fits
+		t.addKey(strings.ToLower(f[2]), Type(f[3]), limit, kind == "primary")
+	}
+}
+
+func (t *Table) addKey(column string, typ Type, limit uint64, primary bool) {
+	i := slices.IndexFunc(t.Keys, func(k *Key) bool { return k.Column == column && k.typ == typ })
+	if i < 0 {
+		i, t.Keys = len(t.Keys), append(t.Keys, newKey(t, column, typ, limit))
+	}
+	k := t.Keys[i]
+	if k.members, k.limit = k.members+1, min(k.limit, limit); primary {
+		k.rank = 0
+	}
+}
