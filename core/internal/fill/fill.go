@@ -61,7 +61,7 @@ type Order struct {
 	Scoped      bool
 	Partial     bool // the request asks for less than could be stored
 	HideReferer bool
-	Admitted    bool // as in notes.Book.Begin
+	Admitted    bool // as in notes.Book
 
 	// BeforeSend is set for a write, and sees the response before its client does.
 	// Running says that the handler has not yet returned.
@@ -136,7 +136,10 @@ func (rt *Route) Run(o Order) Answer {
 	c.client = client{order: &o, start: c.start.Time, checksValidators: c.request.hidValidators}
 	c.recorder = capture.New(o.Writer, rt.Rules.MaxBody, rt.Budget, c.decide)
 	defer c.recorder.Close()
-	c.recorder.Book().Begin(rt.Strays, o.Admitted)
+	c.recorder.Book().Admitted.Store(o.Admitted)
+	if o.Reason == why.None {
+		defer rt.Strays.Watch(o.Request.Context(), c.recorder.Book())()
+	}
 	c.progress.begin(c)
 
 	handlerReturned, concluded := false, false

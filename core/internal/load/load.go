@@ -41,7 +41,9 @@ type call struct {
 // outlasts its time, its caller and waiters are told then.
 func (r *get) load(open context.Context, claim *coalesce.Claim, ticket *admit.Ticket, report func(result)) {
 	c, book := call{r, claim, ticket, r.Store.Start()}, new(notes.Book)
-	book.Begin(r.Strays, true)
+	book.Admitted.Store(true)
+	defer book.Admitted.Store(false)
+	defer r.Strays.Watch(open, book)()
 	ctx, cancel := context.WithTimeout(notes.With(r.loaderContext(open), book), r.Pool.FillTimeout)
 	defer cancel()
 	inTime := context.AfterFunc(ctx, func() {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/clock"
@@ -27,22 +28,20 @@ type Notes struct {
 type Limit struct {
 	Expires    time.Time // when the first of them stops being fresh
 	StaleUntil time.Time // when one of them may no longer be served
+	Unsettled  bool      // one of them may hold data from before its invalidation
 }
 
 // A Book takes notes from any goroutine. A nil Book drops them.
 type Book struct {
-	admitted bool
-	strays   *Strays
-	began    uint64 // their count then
+	// Admitted says that the work holds a slot at the origin, or needs none, and
+	// so must not wait for one for the values that it loads.
+	Admitted atomic.Bool
+
+	strays *Strays
+	began  uint64 // their count then
 
 	mu    sync.Mutex
 	notes Notes
-}
-
-// Begin comes before the work does. Admitted says that it holds a slot at the
-// origin, or needs none, and so must not wait for one for the values that it loads.
-func (b *Book) Begin(strays *Strays, admitted bool) {
-	b.strays, b.began, b.admitted = strays, strays.count.Load(), admitted
 }
 
 type bookKey struct{}
@@ -62,8 +61,8 @@ func From(ctx context.Context) *Book {
 	return b
 }
 
-// Admitted is as Begin was told. It is false of a nil Book.
-func (b *Book) Admitted() bool { return b != nil && b.admitted }
+// IsAdmitted reports false of a nil Book.
+func (b *Book) IsAdmitted() bool { return b != nil && b.Admitted.Load() }
 
 // Add takes more notes.
 func (b *Book) Add(more Notes) {
@@ -74,7 +73,7 @@ func (b *Book) Add(more Notes) {
 	defer b.mu.Unlock()
 	n := &b.notes
 	n.Tags, n.Failed = AddTags(n.Tags, more.Tags), n.Failed || more.Failed
-	n.Expires, n.StaleUntil = earlier(n.Expires, more.Expires), earlier(n.StaleUntil, more.StaleUntil)
+	n.Limit = Limit{earlier(n.Expires, more.Expires), earlier(n.StaleUntil, more.StaleUntil), n.Unsettled || more.Unsettled}
 }
 
 // Include notes that the work is built from e, whose times are on c, and so ends with it.
@@ -84,17 +83,18 @@ func (b *Book) Include(e *entry.Entry, c clock.Clock) {
 	}
 	n := Notes{Tags: e.Names}
 	if !e.Is(entry.Pinned) || e.Is(entry.Unsettled) {
-		n.Limit = Limit{c.Wall(e.Expires), c.Wall(e.Expires.Add(e.Stale))}
+		n.Limit = Limit{c.Wall(e.Expires), c.Wall(e.Expires.Add(e.Stale)), e.Is(entry.Unsettled)}
 	}
 	b.Add(n)
 }
 
 // Read returns the notes so far.
 func (b *Book) Read() Notes {
+	strays := b.strays.since(b.began)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	notes := b.notes
-	notes.Tags = AddTags(slices.Clip(notes.Tags), b.strays.since(b.began))
+	notes.Tags = AddTags(slices.Clip(notes.Tags), strays)
 	return notes
 }
 

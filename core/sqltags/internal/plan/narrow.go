@@ -142,4 +142,10 @@ func (a *access) writeRows(s lex.Tokens, found rows, c change) {
 	a.plan.narrowWrite = &found
 	a.setOff(found.table, c)
 	a.scan(s[1:], asWritten) // without its verb, it only reads what it mentions
+
+	// A page that logs its visit must not end with the log.
+	if ownValues := s[0].Is("insert") && !s.Mentions("select", "conflict"); ownValues || !s.Has("returning") {
+		clear(a.read)
+		a.readsAll = false
+	}
 }

@@ -13,6 +13,7 @@
 package plan
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"slices"
 
@@ -50,6 +51,17 @@ func (p *Plan) Reads() bool { return len(p.reads) > 0 }
 
 // Writes reports whether it writes any.
 func (p *Plan) Writes() bool { return len(p.writes) > 0 }
+
+// Size returns about how many bytes p holds, besides its statement's text.
+func (p *Plan) Size() int {
+	size := 300 + 8*(cap(p.reads)+cap(p.writes))
+	for _, r := range append(slices.Clip(p.narrowReads), *cmp.Or(p.narrowWrite, &rows{})) {
+		for _, pin := range r.pins {
+			size += 100 + 64*len(pin.values)
+		}
+	}
+	return size
+}
 
 // Tags appends the names that end what the statement reads.
 func (p *Plan) Tags(names []entry.Name, args []driver.NamedValue) []entry.Name {

@@ -1,0 +1,12 @@
+//go:build !unix
+
+package dbtest
+
+import (
+	"os"
+	"syscall"
+)
+
+func unprivileged(string) (*syscall.SysProcAttr, error) { return nil, nil }
+
+func interrupt(p *os.Process) { _ = p.Kill() }
