@@ -85,7 +85,7 @@ func (c *conn) QueryContext(ctx context.Context, query string, args []driver.Nam
 // end ends a statement, unless the driver says that it wasn't sent and is to be tried again.
 func end(st track.Statement, err error) {
 	if !errors.Is(err, driver.ErrSkip) && (!errors.Is(err, driver.ErrBadConn) || st.InTransaction()) {
-		st.End(err)
+		st.End(0, err)
 	}
 }
 

@@ -19,7 +19,7 @@ func follow(st track.Statement, inner driver.Rows, err error) (driver.Rows, erro
 	case !st.Matters():
 		return inner, nil
 	case st.Writes() && len(inner.Columns()) == 0: // an app that expects no rows may never close them
-		st.End(nil)
+		st.End(0, nil)
 	}
 	return &rows{Rows: inner, statement: st}, nil
 }
@@ -28,20 +28,23 @@ func follow(st track.Statement, inner driver.Rows, err error) (driver.Rows, erro
 type rows struct {
 	driver.Rows
 	statement track.Statement
+	count     int64
 	ended     bool
 }
 
 func (r *rows) end(err error) {
 	if !r.ended {
 		r.ended = true
-		r.statement.End(err)
+		r.statement.End(r.count, err)
 	}
 }
 
 // Next leaves the end of the rows to Close, which database/sql calls before it tells the app.
 func (r *rows) Next(dest []driver.Value) error {
 	err := r.Rows.Next(dest)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err == nil {
+		r.count++
+	} else if !errors.Is(err, io.EOF) {
 		r.end(err)
 	}
 	return err

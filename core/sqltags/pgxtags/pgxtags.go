@@ -83,10 +83,10 @@ func (t *tracer) start(ctx context.Context, conn *pgx.Conn, statements ...statem
 	return context.WithValue(ctx, started{}, all)
 }
 
-func end(ctx context.Context, err error) {
+func end(ctx context.Context, rows int64, err error) {
 	statements, _ := ctx.Value(started{}).([]track.Statement)
 	for _, st := range statements {
-		st.End(err)
+		st.End(rows, err)
 	}
 }
 
@@ -100,7 +100,7 @@ func (t *tracer) TraceQueryEnd(ctx context.Context, conn *pgx.Conn, data pgx.Tra
 			t.stateOf(conn).Rollback()
 		}
 	}
-	end(ctx, data.Err)
+	end(ctx, data.CommandTag.RowsAffected(), data.Err)
 }
 
 func (t *tracer) TraceBatchStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
@@ -119,7 +119,7 @@ func (*tracer) TraceBatchQuery(ctx context.Context, _ *pgx.Conn, data pgx.TraceB
 
 // TraceBatchEnd comes when the batch's results are closed, which is when it is known to be committed.
 func (*tracer) TraceBatchEnd(ctx context.Context, _ *pgx.Conn, data pgx.TraceBatchEndData) {
-	end(ctx, data.Err)
+	end(ctx, 0, data.Err)
 }
 
 func (t *tracer) TraceCopyFromStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceCopyFromStartData) context.Context {
@@ -127,7 +127,7 @@ func (t *tracer) TraceCopyFromStart(ctx context.Context, conn *pgx.Conn, data pg
 }
 
 func (*tracer) TraceCopyFromEnd(ctx context.Context, _ *pgx.Conn, data pgx.TraceCopyFromEndData) {
-	end(ctx, data.Err)
+	end(ctx, 0, data.Err)
 }
 
 func (t *tracer) TracePrepareStart(ctx context.Context, conn *pgx.Conn, data pgx.TracePrepareStartData) context.Context {

@@ -40,6 +40,7 @@ const (
 // A change is what a write may do to existing rows.
 type change struct {
 	deletes bool
+	deleted []pin // which, if that is known
 	sets    func(column string) bool
 }
 
@@ -137,11 +138,36 @@ func (a *access) setOff(t *schema.Table, c change) {
 	for _, sql := range t.Triggers {
 		a.follow(sql, asWritten)
 	}
-	for _, cascade := range t.Cascades {
-		if cascade.Column == "" && c.deletes || cascade.Column != "" && c.sets(cascade.Column) {
+	for _, cascade := range t.OnUpdate {
+		if c.sets(cascade.Column) {
 			a.write(cascade.Child)
 		}
 	}
+	for _, cascade := range t.OnDelete {
+		if c.deletes {
+			a.cascade(cascade, c.deleted)
+		}
+	}
+}
+
+// cascade notes what a delete of some rows does to those that refer to them.
+func (a *access) cascade(c schema.Cascade, deleted []pin) {
+	for _, p := range deleted {
+		if key := c.Child.Key(c.From); p.key.Column == c.Column && p.key.Matches(key) {
+			a.writeRows(rows{table: c.Child, pins: []pin{{key, p.values}}}, anyChange)
+			return
+		}
+	}
+	a.write(c.Child)
+}
+
+// writeRows notes a write of some rows.
+func (a *access) writeRows(found rows, c change) {
+	if t := found.table; t.Replaces || t.Rewrites {
+		found, c = rows{table: t}, anyChange
+	}
+	a.plan.narrowWrites = append(a.plan.narrowWrites, found)
+	a.setOff(found.table, c)
 }
 
 // finish returns the plan.
@@ -160,8 +186,8 @@ func (a *access) finish() *Plan {
 		p.writes = []entry.Name{entry.Schema}
 	}
 	if a.writesAll || len(a.written) > maxTables {
-		p.writes, p.narrowWrite = append(p.writes, entry.Database, entry.AnyTable), nil
-	} else if len(a.written) > 0 || p.narrowWrite != nil {
+		p.writes, p.narrowWrites = append(p.writes, entry.Database, entry.AnyTable), nil
+	} else if len(a.written)+len(p.narrowWrites) > 0 {
 		for t := range a.written {
 			p.writes = append(p.writes, t.Name, t.Name.Rows())
 		}

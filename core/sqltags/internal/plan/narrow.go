@@ -74,11 +74,22 @@ func (a *access) narrowSelect(s lex.Tokens) {
 			continue
 		}
 		if found := whereRows(r, where, len(references) == 1); len(found.pins) > 0 {
+			found.countable = len(references) == 1 && rowForRow(s)
 			a.plan.narrowReads = append(a.plan.narrowReads, found)
 			a.readBehind(r.Table, asWritten)
 			*r.name = lex.Token{Kind: lex.Word, Text: "dual", Depth: r.name.Depth}
 		}
 	}
+}
+
+// rowForRow reports whether a SELECT has no groups and no functions, which may be aggregates or return sets.
+func rowForRow(s lex.Tokens) bool {
+	for i, token := range s {
+		if token.Is("group", "having") || token.Is("(") && !s.At(i-1).Is("where", "and", "in", "any", "(") {
+			return false
+		}
+	}
+	return true
 }
 
 // narrowInsert takes INSERT INTO table (columns) VALUES (row), ….
@@ -87,13 +98,13 @@ func (a *access) narrowInsert(s lex.Tokens) bool {
 	if r.Table == nil {
 		return false
 	}
-	found, c := rows{table: r.Table}, noChange
+	found, c := rows{table: r.Table, inserted: true}, noChange
 	if s.Has("update") || s.At(2).Is("replace") { // it may change rows that it gives no value of
-		c = anyChange
+		found.inserted, c = false, anyChange
 	} else if columns, rest, ok := rest.Brackets(); ok && rest.At(0).Is("values", "value") {
 		found.pins = valuesPins(r.Table, columns.Split(","), rest[1:])
 	}
-	a.writeRows(s, found, c)
+	a.plainWrite(s, found, c)
 	return true
 }
 
@@ -116,7 +127,7 @@ func (a *access) narrowUpdate(s lex.Tokens) bool {
 	}
 	found := whereRows(r, where, !assignments.Has("from"))
 	found.pins = slices.DeleteFunc(found.pins, func(p pin) bool { return set[p.key.Column] })
-	a.writeRows(s, found, change{sets: func(column string) bool { return set[column] }})
+	a.plainWrite(s, found, change{sets: func(column string) bool { return set[column] }})
 	return true
 }
 
@@ -130,17 +141,14 @@ func (a *access) narrowDelete(s lex.Tokens) bool {
 		return false
 	}
 	_, where := rest.Cut("where")
-	a.writeRows(s, whereRows(r, where, true), change{deletes: true, sets: noChange.sets})
+	found := whereRows(r, where, true)
+	a.plainWrite(s, found, change{deletes: true, deleted: found.pins, sets: noChange.sets})
 	return true
 }
 
-// writeRows notes a statement whose one verb writes the given rows.
-func (a *access) writeRows(s lex.Tokens, found rows, c change) {
-	if t := found.table; t.Replaces || t.Rewrites {
-		found.pins, c = nil, anyChange
-	}
-	a.plan.narrowWrite = &found
-	a.setOff(found.table, c)
+// plainWrite notes a statement whose one verb writes the given rows.
+func (a *access) plainWrite(s lex.Tokens, found rows, c change) {
+	a.writeRows(found, c)
 	a.scan(s[1:], asWritten) // without its verb, it only reads what it mentions
 
 	// A page that logs its visit must not end with the log.

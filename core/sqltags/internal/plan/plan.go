@@ -5,15 +5,15 @@
 // them too. That can only err towards more. A few plain forms are then narrowed:
 // to their one target, and to the values that they give its keys.
 //
-//	statement              a read has               a write ends
-//	any                    Database                 AnyTable
-//	on a whole table       the table                the table, its Rows
-//	on key = value         Rows, Unknown, value     the table; for each key its value, or Unknown
-//	not understood         AnyTable                 Database
+//	statement          a read has                    a write ends
+//	any                Database                      AnyTable
+//	on a whole table   the table                     the table, its Rows
+//	on key = value     Rows, Unknown, the value      the table; of each key, the value or Unknown
+//	on an id           also Absent, unless found     an insert: Absent in place of Unknown
+//	not understood     AnyTable                      Database
 package plan
 
 import (
-	"cmp"
 	"database/sql/driver"
 	"slices"
 
@@ -40,10 +40,9 @@ type Plan struct {
 	Control Control
 	Instant bool // a rollback doesn't undo all its writes
 
-	reads, writes []entry.Name // whatever the arguments
-	args          int
-	narrowReads   []rows
-	narrowWrite   *rows
+	reads, writes             []entry.Name // whatever the arguments
+	args                      int
+	narrowReads, narrowWrites []rows
 }
 
 // Reads reports whether the statement reads any table.
@@ -55,7 +54,7 @@ func (p *Plan) Writes() bool { return len(p.writes) > 0 }
 // Size returns about how many bytes p holds, besides its statement's text.
 func (p *Plan) Size() int {
 	size := 300 + 8*(cap(p.reads)+cap(p.writes))
-	for _, r := range append(slices.Clip(p.narrowReads), *cmp.Or(p.narrowWrite, &rows{})) {
+	for _, r := range slices.Concat(p.narrowReads, p.narrowWrites) {
 		for _, pin := range r.pins {
 			size += 100 + 64*len(pin.values)
 		}
@@ -64,19 +63,19 @@ func (p *Plan) Size() int {
 }
 
 // Tags appends the names that end what the statement reads.
-func (p *Plan) Tags(names []entry.Name, args []driver.NamedValue) []entry.Name {
+func (p *Plan) Tags(names []entry.Name, args []driver.NamedValue) (_ []entry.Name, doubt Doubt) {
 	names = append(names, p.reads...)
-	for _, r := range p.narrowReads {
-		names = r.tags(names, p.positional(args))
+	for _, r := range p.narrowReads { // one that is countable is the only one
+		names, doubt = r.tags(names, p.positional(args))
 	}
-	return names
+	return names, doubt
 }
 
 // Invalidations appends the names that the statement's writes end.
 func (p *Plan) Invalidations(names []entry.Name, args []driver.NamedValue) []entry.Name {
 	names = append(names, p.writes...)
-	if p.narrowWrite != nil {
-		names = p.narrowWrite.invalidations(names, p.positional(args))
+	for _, r := range p.narrowWrites {
+		names = r.invalidations(names, p.positional(args))
 	}
 	return names
 }

@@ -18,6 +18,15 @@ const maxValues = 32
 type rows struct {
 	table *schema.Table
 	pins  []pin // all of these hold; the one with the fewest values is first
+
+	inserted  bool // of a write: they are all new
+	countable bool // of a read: it returns each of them as one row, and no others
+}
+
+// A Doubt is a tag that a read has unless it returns so many rows. The zero value is none.
+type Doubt struct {
+	Tag  entry.Name
+	Rows int64
 }
 
 // A pin says that a key has one of some values.
@@ -34,13 +43,20 @@ type operand struct {
 }
 
 // tags appends what a read of the rows has: the names of one key's values, or else of the table.
-func (r *rows) tags(names []entry.Name, args []driver.NamedValue) []entry.Name {
+func (r *rows) tags(names []entry.Name, args []driver.NamedValue) (_ []entry.Name, doubt Doubt) {
 	for _, p := range r.pins {
-		if more, ok := p.names(names, args); ok {
-			return append(more, p.key.Unknown, r.table.Name.Rows())
+		more, ok := p.names(names, args)
+		switch {
+		case !ok:
+			continue
+		case p.key.Absent != 0 && r.countable:
+			doubt = Doubt{p.key.Absent, int64(len(more) - len(names))}
+		case p.key.Absent != 0:
+			more = append(more, p.key.Absent)
 		}
+		return append(more, p.key.Unknown, r.table.Name.Rows()), doubt
 	}
-	return append(names, r.table.Name)
+	return append(names, r.table.Name), doubt
 }
 
 // invalidations appends what a write of the rows ends. Readers may have gone by any key.
@@ -52,7 +68,12 @@ func (r *rows) invalidations(names []entry.Name, args []driver.NamedValue) []ent
 		if i := slices.IndexFunc(r.pins, func(p pin) bool { return p.key == key }); i >= 0 {
 			names, known = r.pins[i].names(names, args)
 		}
-		if narrowed = narrowed || known; !known {
+		switch {
+		case known:
+			narrowed = true
+		case r.inserted && key.Absent != 0:
+			names, narrowed = append(names, key.Absent), true
+		default:
 			names = append(names, key.Unknown)
 		}
 	}
@@ -138,11 +159,10 @@ func conjuncts(s lex.Tokens) (terms []lex.Tokens) {
 }
 
 func keyOf(t *schema.Table, column lex.Token) *schema.Key {
-	i := slices.IndexFunc(t.Keys, func(k *schema.Key) bool { return k.Column == column.Text })
-	if i < 0 || !column.IsName() || column.Is("user", "current_user", "current_role", "session_user") {
+	if !column.IsName() || column.Is("user", "current_user", "current_role", "session_user") {
 		return nil
 	}
-	return t.Keys[i]
+	return t.Key(column.Text)
 }
 
 // comparedWith returns the values if s is all of "= value", "IN (value, …)" or "= ANY($1)".

@@ -27,19 +27,26 @@ type Key struct {
 	Column string
 	// Unknown is the name that every read by this key has, and that a write ends if it can't tell its values.
 	Unknown entry.Name
+	// Absent is set if no two rows have one value. A new row then can't change a read
+	// that found all it asked for, so an insert ends this in place of Unknown,
+	// and only the other reads have it.
+	Absent entry.Name
 
 	table   entry.Name
 	seed    uint64
 	typ     Type
 	limit   uint64 // the greatest integer or length that is stored as it is given
 	members int    // how many of the tables of that name have it
-	rank    int    // zero in a primary key
+	rank    int    // in ranks
 }
 
 func newKey(t *Table, column string, typ Type, limit uint64) *Key {
 	seed := uint64(entry.NameOf("column", column))
-	return &Key{Column: column, Unknown: t.Name.Part(seed), table: t.Name, seed: seed, typ: typ, limit: limit, rank: 1}
+	return &Key{Column: column, Unknown: t.Name.Part(seed), table: t.Name, seed: seed, typ: typ, limit: limit}
 }
+
+// Matches reports whether k and other are sure to take the same values for equal.
+func (k *Key) Matches(other *Key) bool { return other != nil && k.typ == other.typ && k.typ != Text }
 
 // Name returns the name of the rows that have a value in the column. Values that
 // the database takes for equal have one name. Where that can't be made sure of,

@@ -14,18 +14,20 @@ SELECT 'view', table_name FROM information_schema.tables WHERE engine = 'MRG_MyI
 SELECT 'trigger', event_object_table, action_statement, LOWER(action_timing) FROM information_schema.triggers
 WHERE trigger_schema <> 'sys'
 
--- A table, and one that a delete from it changes.
-SELECT 'cascade', referenced_table_name, table_name FROM information_schema.referential_constraints
-WHERE delete_rule NOT IN ('RESTRICT', 'NO ACTION')
-
--- Likewise for an update of this column.
-SELECT 'cascade', k.referenced_table_name, k.table_name, k.referenced_column_name FROM information_schema.referential_constraints r
+-- A table, one that a delete from it or an update of a column changes, that column, and the one that refers to it.
+SELECT e.event, k.referenced_table_name, k.table_name, k.referenced_column_name, IF(r.delete_rule = 'SET DEFAULT', '', k.column_name)
+FROM information_schema.referential_constraints r
 JOIN information_schema.key_column_usage k
   ON k.constraint_schema = r.constraint_schema AND k.constraint_name = r.constraint_name AND k.table_name = r.table_name
-WHERE r.update_rule NOT IN ('RESTRICT', 'NO ACTION') AND k.referenced_table_name IS NOT NULL
+JOIN (SELECT 'on delete' AS event UNION SELECT 'on update') e
+WHERE k.referenced_table_name IS NOT NULL AND IF(e.event = 'on delete', r.delete_rule, r.update_rule) NOT IN ('RESTRICT', 'NO ACTION')
 
--- A table, a key's column, its type and its limit.
-SELECT IF(column_key = 'PRI', 'primary', 'indexed'), table_name, column_name, IF(data_type LIKE '%int', 'integer', 'text'),
+-- A table, a key's column, its type and its limit. An id is a whole primary key.
+SELECT CASE WHEN column_key <> 'PRI' THEN 'indexed' WHEN (table_schema, table_name) IN (
+    SELECT table_schema, table_name FROM information_schema.statistics WHERE index_name = 'PRIMARY' AND table_schema <> 'mysql'
+    GROUP BY 1, 2 HAVING COUNT(*) = 1
+  ) THEN 'id' ELSE 'primary' END,
+  table_name, column_name, IF(data_type LIKE '%int', 'integer', 'text'),
   CASE data_type WHEN 'tinyint' THEN 127 WHEN 'smallint' THEN 32767 WHEN 'mediumint' THEN 8388607 WHEN 'int' THEN 2147483647
     WHEN 'bigint' THEN 9223372036854775807 ELSE character_maximum_length END
 FROM information_schema.columns

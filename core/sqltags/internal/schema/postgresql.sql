@@ -18,15 +18,18 @@ JOIN rel ON rel.oid = tgrelid JOIN pg_catalog.pg_proc p ON p.oid = tgfoid WHERE 
 UNION ALL
 SELECT 'trigger', name, substring(pg_get_ruledef(r.oid) FROM ' TO .*'), 'before', '' FROM pg_catalog.pg_rewrite r
 JOIN rel ON rel.oid = ev_class WHERE rulename <> '_RETURN'
-UNION ALL -- a table, one that a delete from it changes, or an update of this column
-SELECT 'cascade', parent.name, child.name, '', '' FROM pg_catalog.pg_constraint
-JOIN rel child ON child.oid = conrelid JOIN rel parent ON parent.oid = confrelid WHERE confdeltype IN ('c', 'n', 'd')
-UNION ALL
-SELECT 'cascade', parent.name, child.name, attname::text, '' FROM pg_catalog.pg_constraint
+UNION ALL -- a table, one that a delete from it changes, a column, and the one that refers to it
+SELECT 'on delete', parent.name, child.name, p.attname::text, CASE WHEN confdeltype <> 'd' THEN c.attname::text END FROM pg_catalog.pg_constraint
+JOIN rel child ON child.oid = conrelid JOIN rel parent ON parent.oid = confrelid
+JOIN pg_catalog.pg_attribute p ON p.attrelid = confrelid AND p.attnum = confkey[1]
+JOIN pg_catalog.pg_attribute c ON c.attrelid = conrelid AND c.attnum = conkey[1] WHERE confdeltype IN ('c', 'n', 'd')
+UNION ALL -- a table, and one that an update of this column changes
+SELECT 'on update', parent.name, child.name, attname::text, '' FROM pg_catalog.pg_constraint
 JOIN rel child ON child.oid = conrelid JOIN rel parent ON parent.oid = confrelid
 JOIN pg_catalog.pg_attribute ON attrelid = confrelid AND attnum = ANY (confkey) WHERE confupdtype IN ('c', 'n', 'd')
-UNION ALL -- a table, a key's column, its type and its limit
-SELECT CASE WHEN bool_or(indisprimary) THEN 'primary' ELSE 'indexed' END, name, a.attname::text,
+UNION ALL -- a table, a key's column, its type and its limit; an id is a whole primary key
+SELECT CASE WHEN bool_or(indisprimary AND indimmediate AND indnkeyatts = 1 AND a.attnum = indkey[0]) THEN 'id'
+  WHEN bool_or(indisprimary) THEN 'primary' ELSE 'indexed' END, name, a.attname::text,
   CASE WHEN a.atttypid = 'uuid'::regtype THEN 'uuid' WHEN a.attcollation = 0 THEN 'integer' ELSE 'text' END, '9223372036854775807'
 FROM pg_catalog.pg_index JOIN rel ON rel.oid = indrelid
 JOIN pg_catalog.pg_attribute a ON a.attrelid = indrelid AND (a.attnum = indkey[0] OR indisprimary AND a.attnum = ANY (indkey))

@@ -39,18 +39,21 @@ type Table struct {
 	Policies []string // what else a read of it reads
 	Triggers []string // what a write to it sets off
 
-	Cascades []Cascade
+	OnDelete, OnUpdate []Cascade
+
 	Rewrites bool // a trigger may change a row as it is written
 	Replaces bool // any write may delete the rows that it conflicts with
 	Instant  bool // a write takes effect at once, in a transaction too
 
-	members int // how many tables it counts for
+	members int  // how many tables it counts for
+	family  bool // some of them are partitions or heirs
 }
 
 // A Cascade is a foreign key that changes its table when the one that it refers to changes.
 type Cascade struct {
 	Child  *Table
-	Column string // whose update sets it off; empty for a delete
+	Column string // that it refers to
+	From   string // the child's own column, if the rows that it changes are found by that
 }
 
 // A Routine is a function or a procedure.
@@ -79,6 +82,10 @@ func New(d lex.Dialect, facts []Fact) *Schema {
 		t.Keys = slices.DeleteFunc(t.Keys, func(k *Key) bool { return k.members != t.members || t.Views != nil })
 		slices.SortStableFunc(t.Keys, func(a, b *Key) int { return cmp.Compare(a.rank, b.rank) })
 		t.Keys = t.Keys[:min(len(t.Keys), maxKeys)]
+		// An index may have another collation than its column, and an heir doesn't share its parent's.
+		if len(t.Keys) > 0 && t.Keys[0].rank == 0 && t.Keys[0].typ != Text && !t.family {
+			t.Keys[0].Absent = t.Name.Part(t.Keys[0].seed >> 32)
+		}
 	}
 	return s
 }
@@ -93,6 +100,7 @@ func (s *Schema) table(name string) *Table {
 
 // merge has every name of child stand for parent. Neither has been described yet.
 func (s *Schema) merge(child, parent *Table) {
+	parent.family = true
 	for name, t := range s.Tables {
 		if t == child {
 			s.Tables[name] = parent
@@ -116,21 +124,32 @@ func (s *Schema) add(f Fact) {
 		t.Policies = append(t.Policies, f[2])
 	case "trigger":
 		t.Triggers, t.Rewrites = append(t.Triggers, f[2]), t.Rewrites || f[3] == "before"
-	case "cascade":
-		t.Cascades = append(t.Cascades, Cascade{s.table(f[2]), strings.ToLower(f[3])})
-	case "primary", "indexed":
+	case "on delete":
+		t.OnDelete = append(t.OnDelete, Cascade{s.table(f[2]), strings.ToLower(f[3]), strings.ToLower(f[4])})
+	case "on update":
+		t.OnUpdate = append(t.OnUpdate, Cascade{Child: s.table(f[2]), Column: strings.ToLower(f[3])})
+	case "id", "primary", "indexed":
 		limit, _ := strconv.ParseUint(f[4], 10, 64) // with none, no value fits
-		t.addKey(strings.ToLower(f[2]), Type(f[3]), limit, kind == "primary")
+		t.addKey(strings.ToLower(f[2]), Type(f[3]), limit, slices.Index(ranks, kind))
 	}
 }
 
-func (t *Table) addKey(column string, typ Type, limit uint64, primary bool) {
+// Key returns a column's key, or nil.
+func (t *Table) Key(column string) *Key {
+	if i := slices.IndexFunc(t.Keys, func(k *Key) bool { return k.Column == column }); i >= 0 {
+		return t.Keys[i]
+	}
+	return nil
+}
+
+// ranks are the kinds of key, the best first.
+var ranks = []string{"id", "primary", "indexed"}
+
+func (t *Table) addKey(column string, typ Type, limit uint64, rank int) {
 	i := slices.IndexFunc(t.Keys, func(k *Key) bool { return k.Column == column && k.typ == typ })
 	if i < 0 {
 		i, t.Keys = len(t.Keys), append(t.Keys, newKey(t, column, typ, limit))
 	}
 	k := t.Keys[i]
-	if k.members, k.limit = k.members+1, min(k.limit, limit); primary {
-		k.rank = 0
-	}
+	k.members, k.limit, k.rank = k.members+1, min(k.limit, limit), max(k.rank, rank)
 }

@@ -66,6 +66,7 @@ type Statement struct {
 	ctx     context.Context
 	book    *notes.Book
 	writes  []entry.Name
+	doubt   plan.Doubt
 }
 
 // Start comes before a statement is sent, and notes what it reads.
@@ -80,7 +81,10 @@ func (s *Session) Start(ctx context.Context, sql string, args []driver.NamedValu
 	if !st.plan.Reads() {
 		return st
 	}
-	s.tagSpace = st.plan.Tags(s.tagSpace[:0], args)
+	s.tagSpace, st.doubt = st.plan.Tags(s.tagSpace[:0], args)
+	if st.doubt.Tag != 0 && (st.book == nil || s.written.has(st.doubt.Tag) && s.open) {
+		s.tagSpace = append(s.tagSpace, st.doubt.Tag)
+	}
 	if st.book == nil {
 		s.db.tables.Strays.Add(st.ctx, s.tagSpace)
 		return st
@@ -106,9 +110,13 @@ func (st Statement) InTransaction() bool { return st.session.open }
 func (st Statement) Writes() bool { return st.writes != nil }
 
 // End comes once the statement's outcome is known, or can no longer be, and
-// before the app learns of that. It may be called again.
-func (st Statement) End(err error) {
+// before the app learns of that. Rows is how many it is known to have returned.
+// It may be called again.
+func (st Statement) End(rows int64, err error) {
 	s := st.session
+	if st.doubt.Tag != 0 && rows != st.doubt.Rows {
+		st.book.Add(notes.Notes{Tags: []entry.Name{st.doubt.Tag}})
+	}
 	if isOutage(err) {
 		st.book.Add(notes.Notes{Failed: true})
 	}
