@@ -29,7 +29,7 @@ import (
 	"github.com/gin-gonic/gin"; "github.com/labstack/echo/v4"; "github.com/redis/go-redis/v9"
 	"github.com/prometheus/client_golang/prometheus"; "github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"MODULE/core"; "MODULE/core/accesslog"; "MODULE/core/admin"; "MODULE/core/bloom"; "MODULE/core/metrics"; "MODULE/core/values"
+	"MODULE/core"; "MODULE/core/accesslog"; "MODULE/core/admin"; "MODULE/core/bloom"; "MODULE/core/metrics"; "MODULE/core/sqltags"; "MODULE/core/values"
 	"MODULE/echomw"; "MODULE/ginmw"; "MODULE/nethttpmw"
 )
 

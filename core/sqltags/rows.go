@@ -1,6 +1,7 @@
 package sqltags
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"errors"
 	"io"
@@ -50,9 +51,10 @@ func (r *rows) Next(dest []driver.Value) error {
 	return err
 }
 
+// Close is also how database/sql cuts off rows whose time is up.
 func (r *rows) Close() error {
 	err := r.Rows.Close()
-	r.end(err)
+	r.end(cmp.Or(err, r.statement.TimedOut()))
 	return err
 }
 

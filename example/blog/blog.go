@@ -31,7 +31,9 @@ type blog struct {
 func newBlog(cache *core.Cache, s store, ttl time.Duration) (*http.ServeMux, error) {
 	var b blog
 	var errs [8]error
-	named := func(name string) values.Options { return values.Options{Name: name, TTL: ttl, NotFoundTTL: min(ttl, 0)} }
+	named := func(name string) values.Options {
+		return values.Options{Name: name, TTL: ttl, NotFoundTTL: min(ttl, 0)}
+	}
 	b.sessions, errs[0] = values.New(cache, named("sessions"), s.session)
 	b.profiles, errs[1] = values.New(cache, named("profiles"), byNumber(s.profile))
 	b.articles, errs[2] = values.New(cache, named("articles"), byNumber(s.article))

@@ -85,7 +85,7 @@ func (l *listener) Accept() (net.Conn, error) {
 func (l *listener) dial(from string) (net.Conn, error) {
 	client, server := net.Pipe()
 	select {
-	case l.conns <- peerConn{server, address(from)}:
+	case l.conns <- peerConn{server, address(from), new(address(Host + ":80"))}:
 		return client, nil
 	case <-l.closed:
 		return nil, net.ErrClosed
@@ -94,8 +94,11 @@ func (l *listener) dial(from string) (net.Conn, error) {
 
 type peerConn struct {
 	net.Conn
-	peer address
+	peer  address
+	local *address // a pointer of its own, as a TCP connection has
 }
+
+func (c peerConn) LocalAddr() net.Addr { return c.local }
 
 func (c peerConn) RemoteAddr() net.Addr { return c.peer }
 

@@ -85,7 +85,9 @@ func (w *world) addTable(t *table, parents []string) (referable bool) {
 	return referable
 }
 
-func (w *world) declare(format string, args ...any) { w.ddl = append(w.ddl, fmt.Sprintf(format, args...)) }
+func (w *world) declare(format string, args ...any) {
+	w.ddl = append(w.ddl, fmt.Sprintf(format, args...))
+}
 
 func (w *world) addView(name string) {
 	a, b := pick(w, w.tables...).name, pick(w, w.tables...).name

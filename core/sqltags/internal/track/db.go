@@ -40,6 +40,7 @@ type DB struct {
 
 	current    atomic.Pointer[catalogue]
 	reading    chan struct{} // has a token while the catalogue is being read
+	ownChanges atomic.Uint64 // of the DDL that the registry counts, how much came through this DB
 	failureLog clock.Throttle
 }
 
@@ -49,6 +50,7 @@ type catalogue struct {
 	plans   *otter.Cache[string, *plan.Plan]
 	known   bool   // it has been read, and isn't just empty
 	changes uint64 // the count of DDL that it reflects
+	others  uint64 // and of that, what didn't come through this DB
 
 	tried uint64     // that count at the last attempt to read it
 	due   clock.Time // zero before the first
@@ -105,6 +107,7 @@ func (db *DB) ReadCatalogue(ctx context.Context, query schema.Query) {
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
 	old, changes, began := db.current.Load(), db.tables.SchemaChanges.Load(), db.clock.Now()
+	others := changes - db.ownChanges.Load()
 	s, err := old.readAgain(ctx, query)
 
 	next, now := *old, db.clock.Now()
@@ -116,7 +119,7 @@ func (db *DB) ReadCatalogue(ctx context.Context, query schema.Query) {
 		}
 	}
 	if next.tried, next.due = changes, now.Add(retryAfter); err == nil {
-		next.known, next.changes, next.due = true, changes, now.Add(max(readEvery, 1000*now.Sub(began)))
+		next.known, next.changes, next.others, next.due = true, changes, others, now.Add(max(readEvery, 1000*now.Sub(began)))
 	} else if db.failureLog.Allow(now) {
 		db.hub.Logger().Warn("seawall: sqltags can't read the database's catalogue; for tables that it doesn't know, every write ends every read", "error", err)
 	}
@@ -125,7 +128,7 @@ func (db *DB) ReadCatalogue(ctx context.Context, query schema.Query) {
 	switch {
 	case changed && old.known && old.changes == changes: // nobody has said so, so the others may not know
 		db.invalidate([]entry.Name{entry.Schema, entry.Database, entry.AnyTable})
-	case changed && old.known: // what ran before this instance heard of it went by the old one
+	case changed && old.known && old.others != others: // writes went by the old one until this instance heard of it
 		db.invalidate([]entry.Name{entry.Database, entry.AnyTable})
 	}
 }
@@ -157,10 +160,26 @@ func (c *catalogue) readAgain(ctx context.Context, query schema.Query) (_ *schem
 	return schema.Read(ctx, dialect, query)
 }
 
+// written invalidates what was written by plans from before so many changes of the schema.
+func (db *DB) written(names []entry.Name, changes uint64) {
+	if len(names) > 0 && changes != db.tables.SchemaChanges.Load() {
+		names = append(names, entry.Database)
+	}
+	db.invalidate(names)
+}
+
 // invalidate never fails a write. An error means that Redis is away, which is
 // logged: it holds on this instance, and is delivered later.
 func (db *DB) invalidate(names []entry.Name) {
-	if len(names) > 0 && db.hub.Invalidate(context.Background(), names...) != nil && slices.Contains(names, entry.Schema) {
-		db.tables.SchemaChanges.Add(1) // it hasn't come back through the log
+	if i := slices.Index(names, entry.Schema); i >= 0 {
+		// It goes first, so that a read which starts after the rest isn't planned by the old schema.
+		db.ownChanges.Add(1)
+		if db.hub.Invalidate(context.Background(), entry.Schema) != nil {
+			db.tables.SchemaChanges.Add(1) // it hasn't come back through the log
+		}
+		names = slices.Concat(names[:i], names[i+1:])
+	}
+	if len(names) > 0 {
+		_ = db.hub.Invalidate(context.Background(), names...)
 	}
 }

@@ -3,6 +3,7 @@ package track
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -23,6 +24,7 @@ type Session struct {
 	open     bool
 	began    context.Context // of the transaction, for statements that have none of their own
 	written  writeSet        // since the last transaction began or ended
+	changes  uint64          // of the schema, before the first of those
 	tagSpace []entry.Name
 }
 
@@ -57,7 +59,7 @@ func (s *Session) Rollback() {
 	s.open, s.began = false, nil
 }
 
-func (s *Session) flush() { s.db.invalidate(slices.Collect(maps.Keys(s.written))) }
+func (s *Session) flush() { s.db.written(slices.Collect(maps.Keys(s.written)), s.changes) }
 
 // A Statement is one that has been started.
 type Statement struct {
@@ -67,11 +69,13 @@ type Statement struct {
 	book    *notes.Book
 	writes  []entry.Name
 	doubt   plan.Doubt
+	changes uint64 // of the schema, before it was planned
 }
 
 // Start comes before a statement is sent, and notes what it reads.
 func (s *Session) Start(ctx context.Context, sql string, args []driver.NamedValue) Statement {
-	st := Statement{session: s, plan: s.db.plan(sql), ctx: ctx, book: notes.From(ctx)}
+	st := Statement{session: s, changes: s.db.tables.SchemaChanges.Load(), ctx: ctx, book: notes.From(ctx)}
+	st.plan = s.db.plan(sql)
 	if st.book == nil && s.began != nil && ctx == context.Background() {
 		st.ctx, st.book = s.began, notes.From(s.began)
 	}
@@ -106,6 +110,14 @@ func (st Statement) Matters() bool {
 // InTransaction reports whether one is certain to be open.
 func (st Statement) InTransaction() bool { return st.session.open }
 
+// TimedOut returns an error if the statement's context is past its deadline.
+func (st Statement) TimedOut() error {
+	if err := st.ctx.Err(); errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return nil
+}
+
 // Writes reports whether the statement may write.
 func (st Statement) Writes() bool { return st.writes != nil }
 
@@ -120,9 +132,12 @@ func (st Statement) End(rows int64, err error) {
 	if isOutage(err) {
 		st.book.Add(notes.Notes{Failed: true})
 	}
+	if len(s.written) == 0 {
+		s.changes = st.changes
+	}
 	s.written.add(st.writes)
 	if !s.open || st.plan.Instant {
-		s.db.invalidate(st.writes)
+		s.db.written(st.writes, st.changes)
 	}
 
 	switch control := st.plan.Control; {

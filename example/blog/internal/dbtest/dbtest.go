@@ -71,7 +71,9 @@ type server struct {
 var servers = map[string]*server{
 	"pgx": {
 		daemon: "postgres", installer: "initdb", directory: "/usr/lib/postgresql/*/bin",
-		install: func(dir, _ string) []string { return []string{"-D", dir, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"} },
+		install: func(dir, _ string) []string {
+			return []string{"-D", dir, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"}
+		},
 		run: func(dir, port string) []string {
 			return []string{"-D", dir, "-h", "127.0.0.1", "-p", port, "-k", "", "-F", "-c", "deadlock_timeout=20ms", "-c", "jit=off"}
 		},
