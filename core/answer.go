@@ -36,9 +36,7 @@ func (c client) count(role coalesce.Role, a fill.Answer) {
 func (c client) done(e observe.Request, status int) {
 	c.noteStatus(status)
 	if status != 0 {
-		for _, answered := range c.watchers {
-			answered(status)
-		}
+		c.asker.Answered(status)
 	}
 	e.Took = c.cache.clock.Now().Sub(c.began)
 	c.route.figures.Request(e)

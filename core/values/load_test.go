@@ -3,6 +3,7 @@ package values_test
 import (
 	"context"
 	"fmt"
+	"iter"
 	"net/http"
 	"runtime"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/bloom"
 	. "github.com/seawall/seawall/core/testdata/apptest" //nolint:revive // The harness is the tests' vocabulary.
 	"github.com/seawall/seawall/core/values"
 )
@@ -242,5 +244,24 @@ func TestValueWhoseTypeCannotReadItBackIsAMiss(t *testing.T) {
 			a.Equal("the value", get(), touchy{build})
 		}
 		a.WantCalls(2)
+	})
+}
+
+func TestFilterKeepsUnknownKeysFromTheLoaderAndFindsOutIfItIsWrong(t *testing.T) {
+	Run(t, func(a *App) {
+		ids, err := bloom.New(a.Cache(), bloom.Options{Name: "ids", Capacity: 100, Load: func(context.Context) iter.Seq2[string, error] {
+			return func(yield func(string, error) bool) { yield("k", nil) }
+		}})
+		a.Check(err)
+		a.Check(ids.Wait(a.Context()))
+		g := newGroup(a, values.Options{Exists: ids.Has}, only(values.ErrNotFound, 1, 3))
+		g.want("k", "k1")
+		for i := range 100 {
+			g.want(fmt.Sprint("junk", i), values.ErrNotFound)
+		}
+		a.WantCalls(2) // one spot check
+		time.Sleep(10 * time.Second)
+		g.want("forgotten", "forgotten3")
+		a.Equal("log lines", a.Logs.Count("the filter refused an id that exists"), 1)
 	})
 }

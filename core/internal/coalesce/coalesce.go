@@ -82,7 +82,6 @@ func (g *Group) Await(ctx context.Context, r Request) (Role, *Claim) {
 	f, leads := g.flights.Join(r.Key)
 	for flights := 0; ; {
 		joined := r.Key
-		var result Result
 		switch {
 		case leads:
 			claim := &Claim{fleet: g.Fleet, flight: f}
@@ -99,14 +98,15 @@ func (g *Group) Await(ctx context.Context, r Request) (Role, *Claim) {
 			case <-ctx.Done():
 				return Refused, g.NoClaim()
 			}
-			if result = f.Result; result.Err != nil && r.OnFailure != nil {
-				r.OnFailure(result.Err)
-			}
-			if r.Accept(result.Found) && result.Outcome == Filled && r.Purpose == store.ForClient {
-				return Served, g.NoClaim() // however short its life, it was made while the request waited
-			}
 		}
 
+		result := f.Result
+		if result.Err != nil && r.OnFailure != nil {
+			r.OnFailure(result.Err)
+		}
+		if r.Accept(result.Found) && result.Outcome == Filled && r.Purpose == store.ForClient {
+			return Served, g.NoClaim() // however short its life, it was made while the request waited
+		}
 		seen[result.Outcome]++
 		if result.Outcome != Excused || g.Clock.Now().Sub(began) >= g.Timeout {
 			flights++
@@ -162,15 +162,17 @@ func (g *Group) prepare(ctx context.Context, r Request, claim *Claim) (next step
 	ctx, cancel := Detach(ctx, r.Purpose)
 	defer cancel()
 	// After the timeout it goes without the lease: no holder should keep one that long.
-	for deadline := g.Clock.Now().Add(g.Timeout); ; {
-		waits := r.waits()
-		attempt := g.Fleet.Lock(ctx, r.Allowance, r.FleetKey(), r.Version, waits)
+	deadline := g.Clock.Now().Add(g.Timeout)
+	for first, attempt := true, (fleet.Attempt{}); ; first = false {
+		waits, seen := r.waits(), fleet.Seen{Entry: r.Version, Handover: attempt.Handover}
+		attempt = g.Fleet.Lock(ctx, r.Allowance, r.FleetKey(), seen, waits)
 		claim.lease.Store(attempt.Lease)
 		if attempt.Changed || attempt.Busy && waits {
 			r.CheckRedis()
 		}
+		unseen := attempt.Handover != seen.Handover && attempt.Handover != ""
 		switch {
-		case needless():
+		case needless(), waits && (attempt.Released || unseen) && takeHandover(ctx, r, claim, attempt.Released || !first):
 			return reconsider
 		case !attempt.Busy || attempt.Unshareable:
 			return callOrigin
@@ -181,6 +183,20 @@ func (g *Group) prepare(ctx context.Context, r Request, claim *Claim) (next step
 			return callOrigin
 		}
 	}
+}
+
+// takeHandover ends the flight with another instance's overtaken fill, if the
+// leader can use that or it is new: some of the waiters may have come earlier.
+func takeHandover(ctx context.Context, r Request, claim *Claim, isNew bool) bool {
+	if r.Purpose != store.ForClient {
+		return false
+	}
+	found, timely := r.CheckHandover()
+	if found.Copy.Entry == nil || !timely && !isNew {
+		return false
+	}
+	claim.Release(ctx, Result{Outcome: Filled, Found: found})
+	return true
 }
 
 // Detach returns the context that a leader works under. A client's loses its

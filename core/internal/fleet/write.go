@@ -2,15 +2,16 @@ package fleet
 
 import (
 	"context"
-	"math/rand/v2"
+	"hash/maphash"
+	"maps"
+	"slices"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
-	"github.com/seawall/seawall/core/internal/rfc"
+	"github.com/seawall/seawall/core/internal/recent"
 )
 
 const (
@@ -23,27 +24,37 @@ type Write struct {
 	Lease       *Lease // may be nil
 	Unshareable bool   // those who wait for the lease need not take it in turn
 
-	Key      Key
-	Entry    *entry.Entry
-	Index    *entry.Entry // the variant index that leads to Key, if that is a variant's
-	Until    clock.Time
-	Replaces bool              // Redis has a value under Key, so the budget is no objection
-	Valid    func() bool       // none of the entry's names has been invalidated since its fill began
-	Done     func(stored bool) // may be nil
+	Key       Key
+	Entry     *entry.Entry
+	Index     *entry.Entry // the variant index that leads to Key, if that is a variant's
+	Until     clock.Time
+	Replaces  bool              // Redis has a value under Key, so the budget is no objection
+	Wanted    bool              // the cache has fetched it of its own accord, so it counts as asked for again
+	Began     Position          // of the log, when its fill did
+	Overtaken bool              // it is known not to be valid, and so is only for those who wait for the lease
+	Valid     func() bool       // none of the entry's names has been invalidated since its fill began
+	Done      func(stored bool) // may be nil
 }
 
 // A writer takes entries to Redis in batches, after their clients have been answered.
 type writer struct {
-	conn   *conn
-	log    *log
-	leases *leases
-	ledger *ledger
-	queue  chan *pending
-	bytes  *semaphore.Weighted
+	conn    *conn
+	log     *log
+	leases  *leases
+	ledger  *ledger
+	catalog *catalog
+	evictor *evictor
+	written *recent.Set // the keys that this instance has had entries for
+	seed    maphash.Seed
+	queue   chan *pending
+	bytes   *semaphore.Weighted
 }
 
-func newWriter(c *conn, l *log, s *leases, books *ledger) *writer {
-	return &writer{c, l, s, books, make(chan *pending, maxQueuedWrites), semaphore.NewWeighted(maxQueuedBytes)}
+func newWriter(c *conn, l *log, s *leases, e *evictor) *writer {
+	return &writer{
+		conn: c, log: l, leases: s, ledger: e.ledger, catalog: e.catalog, evictor: e, written: recent.New(1 << 18), seed: maphash.MakeSeed(),
+		queue: make(chan *pending, maxQueuedWrites), bytes: semaphore.NewWeighted(maxQueuedBytes),
+	}
 }
 
 // pending is a Write on its way.
@@ -51,8 +62,17 @@ type pending struct {
 	Write
 	size   int64
 	env    *envelope // nil once it is clear that nothing will be stored
+	key    string    // in Redis
 	brief  bool      // over budget: only for waiters
 	stored bool
+}
+
+// seen returns the header of the value that the entry was made to replace, if that is known.
+func (p *pending) seen() string {
+	if p.Lease == nil || !p.Replaces {
+		return ""
+	}
+	return string(p.Lease.seen)
 }
 
 func (w *writer) Put(ctx context.Context, write Write, wait bool) {
@@ -69,13 +89,6 @@ func (w *writer) Put(ctx context.Context, write Write, wait bool) {
 	w.finish(p)
 }
 
-// charge estimates what an entry and its tokens take of Redis's memory.
-func charge(e *entry.Entry) int64 {
-	const perEntry, perName = 250, 190
-	size := len(e.Body) + e.Fields.Size()
-	return int64(perEntry + perName*len(e.Names) + size + size/8)
-}
-
 func (w *writer) finish(p *pending) {
 	w.leases.forget(p.Lease)
 	if p.Done != nil {
@@ -83,10 +96,15 @@ func (w *writer) finish(p *pending) {
 	}
 }
 
-// drain waits for the queued writes, until ctx ends.
+// drain waits for the queued writes, until ctx ends or the breaker opens.
 func (w *writer) drain(ctx context.Context) {
-	if w.conn.breaker.closed() && w.bytes.Acquire(ctx, maxQueuedBytes) == nil {
-		w.bytes.Release(maxQueuedBytes)
+	for w.conn.breaker.closed() && ctx.Err() == nil {
+		slice, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+		err := w.bytes.Acquire(slice, maxQueuedBytes)
+		if cancel(); err == nil {
+			w.bytes.Release(maxQueuedBytes)
+			return
+		}
 	}
 }
 
@@ -108,7 +126,7 @@ func (w *writer) run() {
 			clock.Sleep(w.conn.ctx, 10*time.Millisecond)
 		}
 		if away = !w.conn.breaker.closed(); !away && w.store(batch) != nil {
-			w.conn.breaker.trip()
+			w.conn.breaker.doubt([]string{w.conn.keys.entry(batch[0].Key)})
 		}
 		for _, p := range batch {
 			w.finish(p)
@@ -121,75 +139,54 @@ func (w *writer) run() {
 // invalidation goes the other way, log first and tokens second, so either the
 // check against the log sees it, or it finds the tokens and stamps them.
 func (w *writer) store(batch []*pending) error {
+	w.makeRoom(batch)
 	before := w.log.view.Load()
-	if lives := w.plan(batch, before); len(lives) > 0 {
-		tokens, err := w.takeTokens(lives, before)
+	if needs := w.plan(batch, before); len(needs) > 0 {
+		tokens, err := w.takeTokens(needs, before)
 		if err == nil {
 			err = w.log.sync(w.conn.ctx, backgroundTimeout)
 		}
-		if err != nil {
+		if err != nil && !w.conn.breaker.closed() {
 			return err
 		}
 		checked := w.log.view.Load() // before Valid, which then covers all up to here
 		for _, p := range batch {
-			if p.env != nil && (checked.epoch != before.epoch || !p.Valid() || !p.env.seal(tokens, checked)) {
-				p.env = nil
+			if p.env != nil && (err != nil || checked.epoch != before.epoch || !p.Valid() || !p.env.seal(tokens, checked)) {
+				p.env, p.Overtaken = nil, !p.Valid()
 			}
+		}
+	}
+	for _, p := range batch {
+		if p.Overtaken {
+			w.handOver(p, before, w.conn.Clock.Now())
 		}
 	}
 	return w.commit(batch)
 }
 
-// plan decides how long each entry stays, and returns how long each token must.
-func (w *writer) plan(batch []*pending, v *view) map[entry.Name]int64 {
-	now, planned := w.conn.Clock.Now(), int64(0)
-	lives := map[entry.Name]int64{}
-	for _, p := range batch {
-		e := p.Entry
-		if e == nil {
-			continue
-		}
-		h := header{class: pageClass, charge: charge(e), born: v.toFleet(e.Born), expires: v.toFleet(e.Expires)}
-		if rfc.NotFound(e.Status) {
-			h.class = missingClass
-		}
-		life := max(p.Until.Sub(now), 0)
-		switch fits, briefly := w.ledger.room(h.class, planned+h.charge); {
-		case !briefly:
-			continue
-		case !fits && (!p.Replaces || h.class == missingClass):
-			p.brief, life = true, min(life, time.Second)
-		}
-		planned += h.charge
-		h.keep = keepUntil(v.toFleet(now), life)
-		p.env = &envelope{header: h, entry: e}
-		for _, name := range e.Names {
-			lives[name] = max(lives[name], h.keep)
+// takeTokens returns the ids of the tokens. A full Redis may not have made them all.
+func (w *writer) takeTokens(needs map[entry.Name]tokenNeed, v *view) (map[entry.Name]uint64, error) {
+	calls, now := make(map[entry.Name]*call, len(needs)), w.conn.Clock.Now()
+	for name, need := range needs {
+		calls[name] = &call{
+			script: tokenScript, keys: []string{w.conn.keys.token(name)},
+			args: []any{v.epoch, newTokenID(need.owner), v.millisUntil(need.keep, now)},
 		}
 	}
-	return lives
-}
-
-// millisUntil returns the time from now to a second of the fleet's, as a key's life.
-func (w *writer) millisUntil(second int64) int64 {
-	return max(second*1000-w.log.view.Load().toFleet(w.conn.Clock.Now())/1000, 1)
-}
-
-// takeTokens returns the ids of the tokens. A full Redis may not have made them all.
-func (w *writer) takeTokens(lives map[entry.Name]int64, v *view) (map[entry.Name]uint64, error) {
-	cmds := make(map[entry.Name]*redis.Cmd, len(lives))
-	if err := w.conn.do(backgroundTimeout, func(p redis.Pipeliner) {
-		for name, keep := range lives {
-			cmds[name] = p.Eval(w.conn.ctx, tokenScript, []string{w.conn.keys.token(name)}, v.epoch, rand.Int64(), w.millisUntil(keep))
-		}
-	}); err != nil {
+	if err := w.conn.writes.do(backgroundTimeout, queueAll(w.conn.ctx, slices.Collect(maps.Values(calls)))); err != nil {
 		return nil, err
 	}
-	ids := make(map[entry.Name]uint64, len(cmds))
-	for name, cmd := range cmds {
-		text, _ := cmd.Text()
-		if t, ok := v.decodeToken(text); ok {
+	ids := make(map[entry.Name]uint64, len(calls))
+	for name, c := range calls {
+		reply, err := c.cmd.StringSlice()
+		if err != nil {
+			continue
+		}
+		if t, ok := v.decodeToken(reply[0]); ok {
 			ids[name] = t.id
+		}
+		if nowShared := reply[1] == "1"; nowShared { // so it outlives the eviction of its entries
+			w.ledger.book(pageClass, needs[name].keep, perName)
 		}
 	}
 	return ids, nil
@@ -207,16 +204,20 @@ func (v *envelope) seal(tokens map[entry.Name]uint64, checked *view) bool {
 	return true
 }
 
+// storedAlready is store.lua's reply if the entry is there already.
+const storedAlready = "="
+
 func (w *writer) commit(batch []*pending) error {
 	calls := make([]*call, len(batch))
+	var listings []listing
 	for i, p := range batch {
 		calls[i] = w.storeCall(p)
-	}
-	if err := w.conn.do(backgroundTimeout, func(pipe redis.Pipeliner) {
-		for _, c := range calls {
-			c.queue(w.conn.ctx, pipe)
+		if p.env != nil && !p.brief {
+			listings = append(listings, w.catalog.listing(p.Key.suffix(), p.env.keep, p.Wanted))
 		}
-	}); err != nil {
+	}
+	calls = append(calls, w.catalog.calls(listings)...)
+	if err := w.conn.writes.do(backgroundTimeout, queueAll(w.conn.ctx, calls)); err != nil {
 		return err
 	}
 	for i, p := range batch {
@@ -225,6 +226,9 @@ func (w *writer) commit(batch []*pending) error {
 			continue
 		}
 		p.stored = !p.brief
+		if replaced == storedAlready { // the client has retried, and the first reply is lost
+			replaced = p.seen()
+		}
 		w.ledger.book(p.env.class, p.env.keep, p.env.charge)
 		if old, ok := decodeHeader([]byte(replaced)); ok {
 			w.ledger.book(old.class, old.keep, -old.charge)
@@ -245,7 +249,7 @@ func (w *writer) storeCall(p *pending) *call {
 	if p.env == nil {
 		return c
 	}
-	c.keys = append(c.keys, w.conn.keys.entry(p.Key))
+	c.keys = append(c.keys, p.key)
 	var indexValue []byte
 	if p.Index != nil {
 		c.keys = append(c.keys, w.conn.keys.entry(Key{p.Key.Primary, p.Key.Primary}))
@@ -254,6 +258,6 @@ func (w *writer) storeCall(p *pending) *call {
 		}, entry: p.Index}
 		indexValue = index.encode(c.keys[2])
 	}
-	c.args = append(c.args, p.env.encode(c.keys[1]), w.millisUntil(p.env.keep), p.brief, indexValue, headerSize-1)
+	c.args = append(c.args, p.env.encode(c.keys[1]), w.log.view.Load().millisUntil(p.env.keep, w.conn.Clock.Now()), p.brief, indexValue, headerSize-1)
 	return c
 }
