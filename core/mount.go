@@ -85,7 +85,7 @@ func (m *Mount) hit(call *Call, depth uint8, s *scratch) bool {
 // send answers a call with an entry. If the call is a handler's subrequest, that
 // handler's own response ends with the entry.
 func (m *Mount) send(call *Call, route *route, traits key.Traits, e *entry.Entry, now clock.Time, status reply.Status) {
-	notes.From(call.Request.Context()).Include(e, m.cache.clock)
+	notes.Of(call.Request).Include(e, m.cache.clock)
 	if len(e.Body) > buffers.FreeHit {
 		route.fills.Budget.Hold(e.Body)
 		defer route.fills.Budget.Release(e.Body)

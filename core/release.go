@@ -39,7 +39,7 @@ func (r *request) noteFilled(found store.Found) {
 	r.notePublic(found)
 	r.route.hasFilled.Store(true)
 	r.route.figures.Health.Filled()
-	notes.From(r.Request.Context()).Include(found.Copy.Entry, r.cache.clock)
+	notes.Of(r.Request).Include(found.Copy.Entry, r.cache.clock)
 }
 
 // notePublic remembers that an entry may answer signed-in clients, where the policy doesn't say so.

@@ -46,7 +46,7 @@ type request struct {
 func (m *Mount) newRequest(call *Call, down Downstream) *request {
 	r := &request{
 		Call: *call, Downstream: down, cache: m.cache, mount: m, route: m.routeFor(call.Pattern),
-		mark: markOf(call.Request), nested: notes.From(call.Request.Context()) != nil, began: m.cache.clock.Now(),
+		mark: markOf(call.Request), nested: notes.Of(call.Request) != nil, began: m.cache.clock.Now(),
 	}
 	if r.mark.fill != nil && r.mark.fill.Passed(r.Request) {
 		r.nested = r.mark.outer.nested
@@ -142,7 +142,7 @@ func (r *request) order(role coalesce.Role, ticket *admit.Ticket, report func(fi
 	return fill.Order{
 		Writer: r.Writer, Request: r.Request, Next: r.next, Role: role, Ticket: ticket,
 		Lookup: r.lookup, Scoped: r.Scope != "", Partial: r.partial(), Report: report,
-		Admitted: role != coalesce.Bypass || r.nested && notes.From(r.Request.Context()).IsAdmitted(),
+		Admitted: role != coalesce.Bypass || r.nested && notes.Of(r.Request).IsAdmitted(),
 	}
 }
 

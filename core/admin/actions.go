@@ -68,7 +68,7 @@ func (h *handler) lookUp(r *http.Request, q lookupRequest) (any, error) {
 		return reply, nil
 	}
 	reply["layer"], reply["status"], reply["bytes"], reply["pinned"] = in.Layer, in.Status, in.Size, in.Pinned
-	reply["unchecked"] = in.Unchecked
+	reply["unchecked"], reply["tables"] = in.Unchecked, list(in.Tables)
 	reply["stored"], reply["freshUntil"], reply["staleUntil"] = in.Stored, in.FreshUntil, in.StaleUntil
 	return reply, nil
 }

@@ -72,7 +72,7 @@ func (c *conn) CheckNamedValue(v *driver.NamedValue) error {
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	st := c.session.Start(ctx, query, args)
 	result, err := connExec(ctx, c.Conn, query, args)
-	end(st, err)
+	end(&st, err)
 	return result, err
 }
 
@@ -82,9 +82,9 @@ func (c *conn) QueryContext(ctx context.Context, query string, args []driver.Nam
 	return follow(st, rows, err)
 }
 
-// end ends a statement, unless the driver says that it wasn't sent and is to be tried again.
-func end(st track.Statement, err error) {
-	if !errors.Is(err, driver.ErrSkip) && (!errors.Is(err, driver.ErrBadConn) || st.InTransaction()) {
+// end ends a statement, unless the driver wants it prepared first.
+func end(st *track.Statement, err error) {
+	if !errors.Is(err, driver.ErrSkip) {
 		st.End(0, err)
 	}
 }
@@ -92,23 +92,16 @@ func end(st track.Statement, err error) {
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	inner, err := connPrepare(ctx, c.Conn, query)
 	if err != nil {
-		c.fail(ctx, err)
+		c.session.Fail(ctx, err)
 		return nil, err
 	}
 	return newStmt(inner, c, query), nil
 }
 
-// fail is for an error that database/sql may yet try again after.
-func (c *conn) fail(ctx context.Context, err error) {
-	if !errors.Is(err, driver.ErrBadConn) || c.session.InTransaction() {
-		track.Fail(ctx, err)
-	}
-}
-
 func (c *conn) BeginTx(ctx context.Context, o driver.TxOptions) (driver.Tx, error) {
 	inner, err := connBegin(ctx, c.Conn, o)
 	if err != nil {
-		c.fail(ctx, err)
+		c.session.Fail(ctx, err)
 		return nil, err
 	}
 	c.session.Begin(ctx)

@@ -15,7 +15,7 @@ import (
 func follow(st track.Statement, inner driver.Rows, err error) (driver.Rows, error) {
 	switch {
 	case err != nil:
-		end(st, err)
+		end(&st, err)
 		return nil, err
 	case !st.Matters():
 		return inner, nil

@@ -50,7 +50,9 @@ func OpenDB(c *core.Cache, inner driver.Connector) *sql.DB {
 	if c == nil {
 		panic("seawall: sqltags: the cache is nil")
 	}
-	return sql.OpenDB(connector{inner, track.New(c)})
+	outer := &connector{Connector: inner, db: track.New(c)}
+	outer.pool = sql.OpenDB(outer)
+	return outer.pool
 }
 
 // Unwrap returns the driver's own connection, given what sql.Conn.Raw passes to
@@ -72,19 +74,20 @@ func (c dsnConnector) Driver() driver.Driver                        { return c.d
 
 type connector struct {
 	driver.Connector
-	db *track.DB
+	db   *track.DB
+	pool *sql.DB
 }
 
-func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
+func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 	inner, err := c.Connector.Connect(ctx)
 	if err != nil {
-		core.Fail(ctx)
+		c.db.Unreachable(ctx, c.pool.Stats().WaitCount > 0)
 		return nil, err
 	}
 	return newConn(ctx, inner, c.db), nil
 }
 
-func (c connector) Close() error {
+func (c *connector) Close() error {
 	if closer, ok := c.Connector.(io.Closer); ok {
 		return closer.Close()
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/seawall/seawall/core/sqltags"
 	. "github.com/seawall/seawall/core/testdata/apptest" //nolint:revive // The harness is the tests' vocabulary.
 	"github.com/seawall/seawall/core/values"
+	"github.com/seawall/seawall/nethttpmw"
 )
 
 var hourLong = core.Policy{TTL: time.Hour, Public: true}
@@ -317,12 +318,13 @@ func TestLargeTransactionEndsItsTable(t *testing.T) {
 	Run(t, func(a *App) {
 		db := site(a, new(fake))
 		a.Refilled(pages...)
+		before := invalidations(a)
 		tx, err := db.Begin()
 		for id := 7; id < 5000 && err == nil; id++ {
 			_, err = tx.Exec("DELETE FROM t0 WHERE id = $1", id)
 		}
 		a.Check(errors.Join(err, tx.Commit()))
-		a.Equal("invalidations", invalidations(a), 3)
+		a.Equal("invalidations", invalidations(a)-before, 3)
 		wantRefilled(a, pages, "/t0/7", "/t0/8")
 	})
 }
@@ -376,16 +378,17 @@ func TestCatalogueIsReadAgainAfterDDLAnywhereAndEachMinute(t *testing.T) {
 		all := append(slices.Clone(pages), "/t3/7")
 		a.Refilled(all...)
 		other.Refilled("/t0/9")
+		time.Sleep(time.Second)
 		exec(a, db, "DELETE FROM t1")
 		wantRefilled(a, all, "/t1/7", "/t3/7") // what isn't known may be a view of anything
-		a.Equal("readings", f.catalogues.Load(), 2)
+		f.catalogues.Store(0)
 
 		f.tables.Add(1)
 		exec(a, db, "CREATE TABLE t3 (id int)")
 		time.Sleep(time.Second)
 		other.Refilled("/t0/9")
 		a.Refilled("/t0/10")
-		a.Equal("readings after DDL", f.catalogues.Load(), 4)
+		a.Equal("readings after DDL", f.catalogues.Load(), 2)
 		time.Sleep(5 * time.Second)
 		a.Refilled(all...)
 		exec(a, db, "DELETE FROM t1")
@@ -399,6 +402,103 @@ func TestCatalogueIsReadAgainAfterDDLAnywhereAndEachMinute(t *testing.T) {
 		f.tables.Add(1)
 		exec(a, db, "SELECT 1")
 		wantRefilled(a, all, all...) // something else has changed it, and nobody knows what that has written
+	})
+}
+
+// The migration has given t3 a key, which only the new instance would go by.
+func TestInstanceThatStartsHasTheOthersReadTheirCatalogues(t *testing.T) {
+	Run(t, func(a *App) {
+		f, next := new(fake), New(a.TB)
+		old := site(a.WithRedis(), f)
+		a.Refilled(pages...)
+		f.tables.Add(1)
+		next.Redis = a.Redis
+		site(next, f)
+		next.Refilled("/t3/7")
+		time.Sleep(time.Second)
+		a.Check(old.Ping())
+		a.Equal("readings", f.catalogues.Load(), 3)
+	})
+}
+
+func TestWriteThatTheAppGaveUpOnIsInvalidatedAgainLater(t *testing.T) {
+	Table(t, Same(context.Canceled, driver.ErrBadConn), func(a *App, cause error) {
+		a.Options.Settle = -1
+		db := site(a, &fake{before: failing("DELETE", cause)})
+		a.Refilled(pages...)
+		_, err := db.Exec("DELETE FROM t0 WHERE id = 7")
+		a.Equal("the error", err, cause)
+		for _, pause := range []time.Duration{0, 6 * time.Second, 20 * time.Second, time.Minute} {
+			time.Sleep(pause)
+			wantRefilled(a, pages, "/t0/7")
+		}
+		time.Sleep(10 * time.Minute)
+		wantRefilled(a, pages)
+	})
+}
+
+func TestConnectionThatFailsForAWaiterFailsItsFill(t *testing.T) {
+	Run(t, func(a *App) {
+		f := new(fake)
+		db := site(a, f)
+		db.SetMaxOpenConns(1)
+		held, err := db.Conn(a.Context())
+		a.Check(err)
+		waiter := a.Start(a.Request(http.MethodGet, "/t0/7"))
+		synctest.Wait()
+		f.before = failing("connect", errors.New("refused"))
+		_ = held.Raw(func(any) error { return driver.ErrBadConn })
+		a.Await(waiter)[0].Via("fwd=miss; detail=failed")
+	})
+}
+
+func TestPageFromAnOldTransactionOfSomeoneElsesIsNotStored(t *testing.T) {
+	Run(t, func(a *App) {
+		tx, err := new(fake).open(a).Begin()
+		a.Check(err)
+		a.Route("/p/{id}", hourLong, func(c Call) {
+			a.Check(tx.QueryRowContext(c.R.Context(), "SELECT * FROM t0").Scan(new(string)))
+			c.Say(c.N)
+		})
+		a.Get("/p/early").Via(Stored)
+		time.Sleep(5 * time.Second)
+		a.Get("/p/late").Via(Unstored)
+		a.Check(tx.Rollback())
+	})
+}
+
+func TestCommitRepeatsOnlyWhatMayHaveBeenInATransaction(t *testing.T) {
+	for between, want := range map[string][]string{
+		"SELECT 1 / BEGIN; COMMIT":                 nil,
+		"SET autocommit = 0 / COMMIT":              {"/t0/7"},
+		"SET autocommit = 0 / START TRANSACTION":   {"/t0/7"},
+		"SAVEPOINT s / RELEASE s":                  {"/t0/7"},
+		"BEGIN; SELECT 1 / SELECT 1; COMMIT":       {"/t0/7"},
+		"SELECT 'its DSN has turned it off' / END": pages,
+	} {
+		Run(t, func(a *App) {
+			db := site(a, new(fake))
+			db.SetMaxOpenConns(1)
+			before, after, _ := strings.Cut(between, " / ")
+			exec(a, db, before)
+			exec(a, db, "DELETE FROM t0 WHERE id = 7")
+			a.Refilled(pages...)
+			exec(a, db, after)
+			a.Equal(between, a.Refilled(pages...), want)
+		})
+	}
+}
+
+func TestGinContextLeadsToAFillRoundItsWholeEngine(t *testing.T) {
+	Run(t, func(a *App) {
+		db, engine := new(fake).open(a), gin.New()
+		engine.GET("/p", func(c *gin.Context) { c.String(200, "%v", read(c, db, "SELECT * FROM t0 WHERE id = 7")) })
+		a.Root = nethttpmw.New(a.Cache(), hourLong)(engine)
+		a.Get("/p").Via(Stored)
+		exec(a, db, "DELETE FROM t0 WHERE id = 8")
+		a.Get("/p").Via(Hit)
+		exec(a, db, "DELETE FROM t0 WHERE id = 7")
+		a.Get("/p").Via(Stored)
 	})
 }
 

@@ -40,7 +40,7 @@ func (s *stmt) CheckNamedValue(v *driver.NamedValue) error {
 func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
 	st := s.conn.session.Start(ctx, s.query, args)
 	result, err := stmtExec(ctx, s.Stmt, args)
-	end(st, err)
+	end(&st, err)
 	return result, err
 }
 

@@ -58,10 +58,15 @@ func TestBlogOnEachDatabase(t *testing.T) {
 				{"GET /articles/1001/comments", "", `] []`},
 				{"POST /articles/1001/comments?text=Late", "user-2", `404 [`},
 				{"GET /articles/x", "", `404 [`},
-				{"GET /admin/", "", `<title>seawall</title>`},
+				{"GET /profiles/9", "", `200 [`},
+				{`POST /admin/lookup.json {"url": "/profiles/9", "headers": {"User-Agent": "Go-http-client/1.1"}}`, "", `"tables":["follows","users"]`},
 			} {
-				method, path, _ := strings.Cut(step.request, " ")
-				r := must(http.NewRequestWithContext(t.Context(), method, base+path, nil))
+				method, rest, _ := strings.Cut(step.request, " ")
+				path, body, _ := strings.Cut(rest, " ")
+				r := must(http.NewRequestWithContext(t.Context(), method, base+path, strings.NewReader(body)))
+				if body != "" {
+					r.Header.Set("Content-Type", "application/json")
+				}
 				if step.session != "" {
 					r.AddCookie(&http.Cookie{Name: "session", Value: step.session})
 				}

@@ -202,6 +202,7 @@ handle("#lookup", async fields => {
   const facts = {URL: r.url, Route: r.route, "Keyed by": r.keyedHeaders.join(", "), ...r.cached ? {
     Cached: `in ${r.layer}: status ${r.status}, ${bytes(r.bytes)}`,
     Shared: r.unchecked && "not yet: it answers only the client whose request built it",
+    Tables: r.tables.join(", "),
     Stored: date(r.stored),
     "Fresh until": r.pinned ? "it is unpinned" : date(r.freshUntil),
     "Stale until": !r.pinned && r.staleUntil !== r.freshUntil && date(r.staleUntil),

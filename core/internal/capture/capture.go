@@ -58,7 +58,7 @@ func (r *Recorder) Run(handler Handler, request *http.Request) Response {
 
 	response := r.SoFar()
 	response.Unwritten, response.Trailers = left, r.hasTrailers()
-	notes.From(request.Context()).Add(response.Notes) // this may be a subrequest, whose response is part of another
+	notes.Of(request).Add(response.Notes) // this may be a subrequest, whose response is part of another
 	response.Broken = response.Broken || request.Context().Err() != nil
 	switch {
 	case response.Written:

@@ -5,6 +5,8 @@ package notes
 
 import (
 	"context"
+	"net/http"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -49,16 +51,37 @@ type bookKey struct{}
 // With returns a copy of ctx whose notes go to b.
 func With(ctx context.Context, b *Book) context.Context { return context.WithValue(ctx, bookKey{}, b) }
 
+// Of returns the Book of the work that has made a request, or nil.
+func Of(r *http.Request) *Book { return in(r.Context()) }
+
 // From returns the Book of a context, which may be a framework's own, or nil.
 func From(ctx context.Context) *Book {
-	b, ok := ctx.Value(bookKey{}).(*Book)
-	if ok {
+	if b := in(ctx); b != nil {
 		return b
 	}
-	if request, ok := ctx.Value(ContextKey).(context.Context); ok {
-		b, _ = request.Value(bookKey{}).(*Book)
+	if request := behind(ctx); request != nil {
+		return in(request)
 	}
+	return nil
+}
+
+func in(ctx context.Context) *Book {
+	b, _ := ctx.Value(bookKey{}).(*Book)
 	return b
+}
+
+// behind returns the request's context, if ctx is a framework's own and hides that.
+func behind(ctx context.Context) context.Context {
+	if request, ok := ctx.Value(ContextKey).(context.Context); ok {
+		return request
+	}
+	// A *gin.Context returns itself for this key. It lacks ours if the cache is mounted round its whole engine.
+	if c := reflect.Indirect(reflect.ValueOf(ctx.Value("_gin-gonic/gin/contextkey"))); c.Kind() == reflect.Struct {
+		if r, ok := reflect.TypeAssert[*http.Request](c.FieldByName("Request")); ok && r != nil {
+			return r.Context()
+		}
+	}
+	return nil
 }
 
 // IsAdmitted reports false of a nil Book.
@@ -90,11 +113,11 @@ func (b *Book) Include(e *entry.Entry, c clock.Clock) {
 
 // Read returns the notes so far.
 func (b *Book) Read() Notes {
-	strays := b.strays.since(b.began)
+	strays, failed := b.strays.since(b.began)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	notes := b.notes
-	notes.Tags = AddTags(slices.Clip(notes.Tags), strays)
+	notes.Tags, notes.Failed = AddTags(slices.Clip(notes.Tags), strays), notes.Failed || failed
 	return notes
 }
 

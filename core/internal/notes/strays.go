@@ -12,9 +12,6 @@ import (
 	"github.com/seawall/seawall/core/internal/entry"
 )
 
-// ginContextKey is the key under which a *gin.Context returns itself.
-const ginContextKey = "_gin-gonic/gin/contextkey"
-
 // Strays gives the tags of a read whose context has no Book to every Book that
 // it might belong to.
 //
@@ -29,17 +26,24 @@ type Strays struct {
 
 	count atomic.Uint64 // of the reads that could be anybody's
 
-	mu   sync.Mutex
-	last map[entry.Name]uint64 // the count at which each table was last read so
-	open map[net.Addr][]*Book  // by connection
+	mu     sync.Mutex
+	last   map[entry.Name]uint64 // the count at which each table was last read so
+	failed uint64                // and at which the last failed
+	open   map[net.Addr][]*Book  // by connection
 }
 
 // connection returns what a request's context shares with just those of its connection, or nil.
 func connection(ctx context.Context) net.Addr {
-	if addr, ok := ctx.Value(http.LocalAddrContextKey).(net.Addr); ok && reflect.TypeOf(addr).Comparable() {
-		return addr // a TCP connection has a pointer of its own
+	addr, ok := ctx.Value(http.LocalAddrContextKey).(net.Addr)
+	if !ok {
+		if request := behind(ctx); request != nil {
+			addr, ok = request.Value(http.LocalAddrContextKey).(net.Addr)
+		}
 	}
-	return nil
+	if !ok || !reflect.TypeOf(addr).Comparable() {
+		return nil
+	}
+	return addr // a TCP connection has a pointer of its own
 }
 
 // Watch has b, for work under ctx, get the strays from now until stop is called.
@@ -67,9 +71,6 @@ func (s *Strays) Watch(ctx context.Context, b *Book) (stop func()) {
 // Add takes the tags of a read under ctx.
 func (s *Strays) Add(ctx context.Context, tags []entry.Name) {
 	conn := connection(ctx)
-	if conn == nil && ctx.Value(ginContextKey) != nil {
-		return // it would lead to its Book, if it had one
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if conn != nil {
@@ -90,10 +91,19 @@ func (s *Strays) Add(ctx context.Context, tags []entry.Name) {
 	}
 }
 
-// since returns the tables that anybody may have read after a count.
-func (s *Strays) since(count uint64) (tables []entry.Name) {
+// Fail takes a failure under ctx, if that could be anybody's.
+func (s *Strays) Fail(ctx context.Context) {
+	if connection(ctx) == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.failed = s.count.Add(1)
+	}
+}
+
+// since returns the tables that anybody may have read after a count, and whether anybody may have failed.
+func (s *Strays) since(count uint64) (tables []entry.Name, failed bool) {
 	if s == nil || s.count.Load() == count {
-		return nil
+		return nil, false
 	}
 	s.mu.Lock()
 	for table, last := range s.last {
@@ -101,7 +111,10 @@ func (s *Strays) since(count uint64) (tables []entry.Name) {
 			tables = append(tables, table)
 		}
 	}
+	failed = s.failed > count
 	s.mu.Unlock()
-	s.reported.Do(func() { s.Report(tables) })
-	return tables
+	if tables != nil {
+		s.reported.Do(func() { s.Report(tables) })
+	}
+	return tables, failed
 }

@@ -83,11 +83,13 @@ func (t *tracer) start(ctx context.Context, conn *pgx.Conn, statements ...statem
 	return context.WithValue(ctx, started{}, all)
 }
 
-func end(ctx context.Context, rows int64, err error) {
+func (t *tracer) end(ctx context.Context, conn *pgx.Conn, rows int64, err error) {
 	statements, _ := ctx.Value(started{}).([]track.Statement)
-	for _, st := range statements {
-		st.End(rows, err)
-	}
+	t.stateOf(conn).Gather(func() {
+		for i := range statements {
+			statements[i].End(rows, err)
+		}
+	})
 }
 
 func (t *tracer) TraceQueryStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
@@ -95,12 +97,12 @@ func (t *tracer) TraceQueryStart(ctx context.Context, conn *pgx.Conn, data pgx.T
 }
 
 func (t *tracer) TraceQueryEnd(ctx context.Context, conn *pgx.Conn, data pgx.TraceQueryEndData) {
-	if data.CommandTag.String() == "ROLLBACK" && conn.PgConn().TxStatus() == 'I' { // also the answer to a failed transaction's COMMIT
-		if statements, _ := ctx.Value(started{}).([]track.Statement); len(statements) == 1 && !statements[0].Writes() {
-			t.stateOf(conn).Rollback()
-		}
+	statements, _ := ctx.Value(started{}).([]track.Statement)
+	if data.CommandTag.String() == "ROLLBACK" && len(statements) == 1 && statements[0].Commits() { // a failed transaction's
+		t.stateOf(conn).Rollback()
+		return
 	}
-	end(ctx, data.CommandTag.RowsAffected(), data.Err)
+	t.end(ctx, conn, data.CommandTag.RowsAffected(), data.Err)
 }
 
 func (t *tracer) TraceBatchStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
@@ -118,16 +120,16 @@ func (*tracer) TraceBatchQuery(ctx context.Context, _ *pgx.Conn, data pgx.TraceB
 }
 
 // TraceBatchEnd comes when the batch's results are closed, which is when it is known to be committed.
-func (*tracer) TraceBatchEnd(ctx context.Context, _ *pgx.Conn, data pgx.TraceBatchEndData) {
-	end(ctx, 0, data.Err)
+func (t *tracer) TraceBatchEnd(ctx context.Context, conn *pgx.Conn, data pgx.TraceBatchEndData) {
+	t.end(ctx, conn, 0, data.Err)
 }
 
 func (t *tracer) TraceCopyFromStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceCopyFromStartData) context.Context {
 	return t.start(ctx, conn, statement{sql: "COPY " + data.TableName.Sanitize() + " FROM STDIN"})
 }
 
-func (*tracer) TraceCopyFromEnd(ctx context.Context, _ *pgx.Conn, data pgx.TraceCopyFromEndData) {
-	end(ctx, 0, data.Err)
+func (t *tracer) TraceCopyFromEnd(ctx context.Context, conn *pgx.Conn, data pgx.TraceCopyFromEndData) {
+	t.end(ctx, conn, 0, data.Err)
 }
 
 func (t *tracer) TracePrepareStart(ctx context.Context, conn *pgx.Conn, data pgx.TracePrepareStartData) context.Context {

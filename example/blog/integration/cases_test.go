@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -132,6 +133,29 @@ func TestRowSecurityAndCopiesOnPostgreSQL(t *testing.T) {
 	in.loaded(everyRead)
 	in.must("UPDATE people SET n = 2 WHERE id = 1")
 	in.wantEnded("a write that a policy reads", ann, annByName, annsPets, bosPets)
+}
+
+func TestBatchIsInvalidatedAtOnce(t *testing.T) {
+	in := setup{"pgx", true}.household(t)
+	heard := func() (n uint64) {
+		for _, count := range in.Cache().Stats().Redis.InvalidationLag.Counts {
+			n += count
+		}
+		return n
+	}
+	before := heard()
+	in.onOneConnection(t.Context(), slices.Repeat([]statement{q("UPDATE people SET n = n + 1 WHERE id = ?", 2)}, 100))
+	in.Equal("invalidations", heard()-before, 4)
+	in.wantEnded("it", bo, annByName)
+}
+
+func TestCommonExtensionsReadNoTable(t *testing.T) {
+	most := q("SELECT max(id), unaccent('é') FROM pets")
+	in := setup{driver: "pgx"}.open(newApp(t), dbtest.New(t, "pgx"), most)
+	in.must("CREATE EXTENSION citext", "CREATE EXTENSION unaccent", "CREATE TABLE pets (id integer)", "CREATE TABLE toys (id integer)")
+	in.loaded([]statement{most})
+	in.must("DELETE FROM toys")
+	in.Equal("ended", in.loaded([]statement{most}), []statement{})
 }
 
 func TestOutageFailsAFillAndABadRequestDoesNot(t *testing.T) {

@@ -86,7 +86,7 @@ func (tr *trial) loadsOf(step func(*trial)) (loads int64) {
 		for _, read := range tr.reads {
 			got, err := in.reads.Get(tr.Context(), read.String())
 			want, wantErr := tr.uncached.run(tr.Context(), read)
-			if tr.compared++; err == nil && wantErr == nil && got != want || err != nil && wantErr == nil {
+			if tr.compared++; got != want || (err == nil) != (wantErr == nil) {
 				tr.Fatalf("seed %d: %v\n got %s, %v\nwant %s\nafter:\n%s\nschema:\n%s", *seed, read, got, err, want, strings.Join(tr.history, "\n"), strings.Join(tr.ddl, "\n"))
 			}
 		}

@@ -1,8 +1,7 @@
 // Package lex splits SQL into tokens, as PostgreSQL, MySQL and SQLite each do.
 //
 // Lexers for logs and highlighting guess at where a string or a comment ends.
-// Here a wrong guess would hide a table, so each dialect's rules are spelt out,
-// and what depends on a server's settings is refused.
+// Here a wrong guess would hide a table, so each dialect's rules are spelt out.
 package lex
 
 import (
@@ -19,6 +18,12 @@ const (
 	MySQL
 	SQLite
 )
+
+// A Syntax is a dialect as a server has been set up.
+type Syntax struct {
+	Dialect Dialect
+	Escapes bool // a backslash in a string escapes what follows, as on MySQL by default
+}
 
 // A Kind of token.
 type Kind uint8
@@ -43,8 +48,8 @@ type Token struct {
 }
 
 // Split returns the tokens of sql, without its comments. It reports false if it can't be sure of them.
-func Split(d Dialect, sql string) (Tokens, bool) {
-	l := lexer{dialect: d, rest: sql, tokens: make(Tokens, 0, min(len(sql)/4, 1024))}
+func Split(s Syntax, sql string) (Tokens, bool) {
+	l := lexer{Syntax: s, rest: sql, tokens: make(Tokens, 0, min(len(sql)/4, 1024))}
 	for l.rest != "" {
 		if !l.next() {
 			return l.tokens, false
@@ -59,12 +64,12 @@ func Split(d Dialect, sql string) (Tokens, bool) {
 }
 
 type lexer struct {
-	dialect Dialect
-	rest    string
-	tokens  Tokens
-	depth   int
-	args    int  // the highest position so far
-	named   bool // there is a parameter with a name
+	Syntax
+	rest   string
+	tokens Tokens
+	depth  int
+	args   int  // the highest position so far
+	named  bool // there is a parameter with a name
 }
 
 func (l *lexer) emit(kind Kind, text string) {
@@ -89,7 +94,7 @@ func inTag(c byte) bool   { return isDigit(c) || 'a' <= c|0x20 && c|0x20 <= 'z' 
 func inWord(c byte) bool  { return inTag(c) || c == '$' }
 
 func (l *lexer) next() (ok bool) {
-	s, d := l.rest, l.dialect
+	s, d := l.rest, l.Dialect
 	switch c := s[0]; {
 	case c == 0:
 		return false
@@ -131,7 +136,7 @@ func (l *lexer) word() (ok bool) {
 	switch word := l.take(l.span(0, inWord)); {
 	case len(word) == digits:
 		l.emit(Number, word)
-	case l.dialect == PostgreSQL && strings.EqualFold(word, "e") && strings.HasPrefix(l.rest, "'"):
+	case l.Dialect == PostgreSQL && strings.EqualFold(word, "e") && strings.HasPrefix(l.rest, "'"):
 		return l.escaped()
 	default:
 		l.emit(Word, strings.ToLower(word))
@@ -140,12 +145,12 @@ func (l *lexer) word() (ok bool) {
 }
 
 func (l *lexer) comment() (ok bool) {
-	if l.dialect == MySQL && (strings.HasPrefix(l.rest, "/*!") || strings.HasPrefix(l.rest, "/*M!")) {
+	if l.Dialect == MySQL && (strings.HasPrefix(l.rest, "/*!") || strings.HasPrefix(l.rest, "/*M!")) {
 		return false // the server may run what is in it
 	}
 	for i, open := 2, 1; i+1 < len(l.rest); i++ {
 		switch pair := l.rest[i : i+2]; {
-		case pair == "/*" && l.dialect == PostgreSQL:
+		case pair == "/*" && l.Dialect == PostgreSQL:
 			open, i = open+1, i+1
 		case pair == "*/":
 			if open, i = open-1, i+1; open == 0 {
@@ -159,15 +164,12 @@ func (l *lexer) comment() (ok bool) {
 
 // quoted reads up to a closing quote that isn't doubled.
 func (l *lexer) quoted(kind Kind, quote byte) (ok bool) {
-	s, backslashes := l.rest, 0
+	s := l.rest
 	for i := 1; i < len(s); i++ {
 		switch {
-		case s[i] == '\\':
-			backslashes++
-			continue
+		case s[i] == '\\' && l.Escapes && quote != '`':
+			i++
 		case s[i] != quote:
-		case backslashes%2 == 1 && l.dialect == MySQL && quote != '`':
-			return false // whether it ends here depends on sql_mode
 		case quote != ']' && i+1 < len(s) && s[i+1] == quote:
 			i++
 		default:
@@ -180,7 +182,6 @@ func (l *lexer) quoted(kind Kind, quote byte) (ok bool) {
 			l.emit(kind, text)
 			return true
 		}
-		backslashes = 0
 	}
 	return false
 }

@@ -40,14 +40,11 @@ const (
 // A change is what a write may do to existing rows.
 type change struct {
 	deletes bool
-	deleted []pin // which, if that is known
-	sets    func(column string) bool
+	deleted []pin                    // which, if that is known
+	sets    func(column string) bool // nil if it updates no row
 }
 
-var (
-	anyChange = change{deletes: true, sets: func(string) bool { return true }}
-	noChange  = change{sets: func(string) bool { return false }}
-)
+var anyChange = change{deletes: true, sets: func(string) bool { return true }}
 
 func newAccess(s *schema.Schema) *access {
 	return &access{schema: s, read: map[*schema.Table]bool{}, written: map[*schema.Table]bool{}, followed: map[body]bool{}}
@@ -94,7 +91,7 @@ func (a *access) follow(sql string, m mode) {
 		return
 	}
 	a.followed[body{sql, m}] = true
-	s, sure := lex.Split(a.schema.Dialect, sql)
+	s, sure := lex.Split(a.schema.Syntax, sql)
 	if !sure || len(s) == 0 || s.Mentions("execute", "prepare", "create", "alter", "drop", "rename", "refresh", "copy") {
 		a.readsAll, a.writesAll = true, a.writesAll || m != readOnly
 		return
@@ -139,7 +136,7 @@ func (a *access) setOff(t *schema.Table, c change) {
 		a.follow(sql, asWritten)
 	}
 	for _, cascade := range t.OnUpdate {
-		if c.sets(cascade.Column) {
+		if c.sets != nil && c.sets(cascade.Column) {
 			a.write(cascade.Child)
 		}
 	}
@@ -163,8 +160,13 @@ func (a *access) cascade(c schema.Cascade, deleted []pin) {
 
 // writeRows notes a write of some rows.
 func (a *access) writeRows(found rows, c change) {
-	if t := found.table; t.Replaces || t.Rewrites {
+	switch t := found.table; {
+	case t.Replaces:
 		found, c = rows{table: t}, anyChange
+	case t.Rewrites && found.inserted:
+		found.pins = nil
+	case t.Rewrites && c.sets != nil:
+		found.pins, c.sets = nil, anyChange.sets
 	}
 	a.plan.narrowWrites = append(a.plan.narrowWrites, found)
 	a.setOff(found.table, c)

@@ -98,14 +98,21 @@ func (a *access) narrowInsert(s lex.Tokens) bool {
 	if r.Table == nil {
 		return false
 	}
-	found, c := rows{table: r.Table, inserted: true}, noChange
-	if s.Has("update") || s.At(2).Is("replace") { // it may change rows that it gives no value of
-		found.inserted, c = false, anyChange
+	found, c := rows{table: r.Table, inserted: true}, change{}
+	_, assignments := s.Cut("update")
+	if replaces := s.At(2).Is("replace"); replaces || changesAny(assignments) { // it may change rows that it gives no value of
+		found.inserted, c = false, change{deletes: replaces, sets: anyChange.sets}
 	} else if columns, rest, ok := rest.Brackets(); ok && rest.At(0).Is("values", "value") {
 		found.pins = valuesPins(r.Table, columns.Split(","), rest[1:])
 	}
 	a.plainWrite(s, found, c)
 	return true
+}
+
+// changesAny reports false of no assignments, and of id = id, which is how MySQL is told to do nothing.
+func changesAny(s lex.Tokens) bool {
+	s, _ = s.Cut("returning")
+	return len(s) > 0 && (len(s) != 3 || !s[0].IsName() || s[0] != s[2])
 }
 
 // narrowUpdate takes UPDATE table SET … WHERE ….
@@ -142,7 +149,7 @@ func (a *access) narrowDelete(s lex.Tokens) bool {
 	}
 	_, where := rest.Cut("where")
 	found := whereRows(r, where, true)
-	a.plainWrite(s, found, change{deletes: true, deleted: found.pins, sets: noChange.sets})
+	a.plainWrite(s, found, change{deletes: true, deleted: found.pins})
 	return true
 }
 

@@ -31,8 +31,10 @@ const (
 	Begins
 	Commits
 	RollsBack
-	Releases  // a savepoint, which on SQLite may be the whole transaction
-	MayCommit // and may have begun another, or not
+	Savepoint // makes or releases one, which on SQLite may begin or end a transaction
+	MayCommit // and begins none
+	MayDoAnything
+	SetsAutocommit
 )
 
 // A Plan is what one text does, whatever its arguments. It is not changed once it is made.
@@ -104,22 +106,33 @@ func (p *Plan) Widened() *Plan {
 // New returns the plan of sql, which may be several statements.
 func New(s *schema.Schema, sql string) *Plan {
 	a := newAccess(s)
-	tokens, sure := lex.Split(s.Dialect, sql)
+	tokens, sure := lex.Split(s.Syntax, sql)
 	statements := slices.DeleteFunc(tokens.Split(";"), func(s lex.Tokens) bool { return len(s) == 0 })
 	switch {
 	case !sure:
 		a.notUnderstood()
-		a.plan.Control = MayCommit
+		a.plan.Control = MayDoAnything
 	case len(statements) == 1:
 		a.plan.args, a.plan.Control = tokens.Args(), a.statement(statements[0], true)
 	default:
 		for _, statement := range statements {
-			if a.statement(statement, false) != Continues {
-				a.plan.Control = MayCommit
-			}
+			a.plan.Control = then(a.plan.Control, a.statement(statement, false))
 		}
 	}
 	return a.finish()
+}
+
+// then returns the control of a text in which one statement follows others.
+func then(before, next Control) Control {
+	switch {
+	case next == Continues:
+		return before
+	case before == SetsAutocommit || next == SetsAutocommit:
+		return SetsAutocommit
+	case next == Commits || next == RollsBack || next == MayCommit && before <= MayCommit:
+		return MayCommit
+	}
+	return MayDoAnything
 }
 
 // statement notes what one statement does. Only one that is alone in its text is narrowed.
@@ -136,17 +149,18 @@ func (a *access) statement(s lex.Tokens, alone bool) Control {
 		return Begins
 	case first.Is("commit", "end", "rollback", "abort") && !s.Mentions("prepared"):
 		return ending(s)
-	case first.Is("release"):
-		return Releases
+	case first.Is("savepoint", "release"):
+		return Savepoint
 	case first.Is("set") && !s.At(1).Is("statement"), first.Is("lock", "unlock"):
 		if s.Mentions("(") { // it may have a subquery, or call a function
 			a.scan(s, asWritten)
 		}
-		if mysql && (!first.Is("set") || s.Mentions("autocommit")) {
-			return MayCommit
+		if s.Mentions("autocommit") {
+			return SetsAutocommit
+		} else if first.Is("set") {
+			return Continues
 		}
-		return Continues
-	case first.Is("show", "describe", "desc", "pragma", "savepoint", "reset", "discard", "use", "deallocate", "close",
+	case first.Is("show", "describe", "desc", "pragma", "reset", "discard", "use", "deallocate", "close",
 		"listen", "unlisten", "notify"), first.Is("prepare") && !s.At(1).Is("transaction"):
 		return Continues
 	case first.Is("fetch", "move"):
@@ -168,6 +182,8 @@ func (a *access) statement(s lex.Tokens, alone bool) Control {
 // ending returns the control of a COMMIT or a ROLLBACK.
 func ending(s lex.Tokens) Control {
 	switch {
+	case s.Mentions("chain"):
+		return MayDoAnything
 	case s[0].Is("commit", "end"):
 		return Commits
 	case s.Mentions("to"):

@@ -118,7 +118,10 @@ func TestWhatAWriteEndsAndLeaves(t *testing.T) {
 		{q("INSERT INTO orders (user_id) VALUES (5000)"), []text{orders7}, nil}, // it may be stored as the greatest that fits
 		{q("INSERT INTO orders (user_id) VALUES (8) UNION SELECT 7"), []text{orders7}, nil},
 		{q("INSERT INTO users (id) VALUES (8) ON CONFLICT (name) DO UPDATE SET bio = ''"), []text{user7}, nil},
-		{q("INSERT INTO stamped (id) VALUES (1)"), []text{q("SELECT * FROM stamped WHERE id = 2")}, []text{user7}},
+		{q("INSERT INTO orders (id) VALUES (8) ON CONFLICT (id) DO UPDATE SET n = 1"), []text{orders7}, []text{q("SELECT * FROM lines")}},
+		{q("INSERT INTO users (id) VALUES (8) ON DUPLICATE KEY UPDATE id = id"), nil, []text{user7}},
+		{q("UPDATE stamped SET n = 1 WHERE id = 1"), []text{q("SELECT * FROM stamped WHERE id = 2")}, []text{user7}},
+		{q("INSERT INTO stamped (id) VALUES (1)"), []text{q("SELECT count(*) FROM stamped WHERE id = 2")}, []text{user7}},
 		{q("DELETE FROM users WHERE id = 8"), []text{q("SELECT * FROM orders WHERE user_id = 8"), q("SELECT * FROM orders WHERE id = 1"), q("SELECT total(1)"), allLog},
 			[]text{user7, orders7}},
 		{q("DELETE FROM users WHERE name = 'ann'"), []text{orders7}, nil},
@@ -157,7 +160,7 @@ func TestStatementThatIsNotUnderstoodWritesEverything(t *testing.T) {
 			"frobnicate", "EXECUTE p", "DO $$ $$", "ALTER TABLE log ADD x int", "UPDATE unheard_of SET a = 1", "UPDATE hidden SET a = 1", "SELECT anything()",
 			"CALL unheard_of()", "TRUNCATE log CASCADE", "REFRESH MATERIALIZED VIEW m", "COMMIT PREPARED 'x'", "SELECT 'open", "SELECT (1", "SELECT 1)",
 		},
-		lex.MySQL:  {"SELECT 1 /*!, f() */", `SELECT 'a\' FROM log -- '`, "LOAD DATA INFILE 'f' INTO TABLE log", "SET STATEMENT a = 1 FOR DELETE FROM log", "BEGIN NOT ATOMIC END"},
+		lex.MySQL:  {"SELECT 1 /*!, f() */", "LOAD DATA INFILE 'f' INTO TABLE log", "SET STATEMENT a = 1 FOR DELETE FROM log", "BEGIN NOT ATOMIC END"},
 		lex.SQLite: {"DELETE FROM 'log'", "ATTACH 'f' AS other"},
 	} {
 		for _, sql := range statements {
@@ -190,6 +193,10 @@ func TestEachDialectsParametersAndComments(t *testing.T) {
 	}{
 		{lex.MySQL, q("SELECT ?, '?' # it's ?\nFROM `log` WHERE `log`.`id` = ?", 8, 7), false},
 		{lex.MySQL, q("SELECT 1--1 FROM log"), true},
+		{lex.MySQL, q(`SELECT 'O\'Brien' FROM log WHERE id = 7`), false},
+		{lex.PostgreSQL, q("SELECT 1 FROM log WHERE id = ANY($1::bigint[]) AND true", []int{7}), false},
+		{lex.PostgreSQL, q("SELECT 1 FROM log WHERE id = $1::int", 7), false},
+		{lex.PostgreSQL, q("SELECT 1 FROM log WHERE id = $1::twice", 4), true},
 		{lex.MySQL, q("SELECT 1 FROM log WHERE id = 7 AND a || b"), true},
 		{lex.MySQL, q(`SELECT 'C:\\' FROM log WHERE id = "7"`), true},
 		{lex.SQLite, q("SELECT ?2 FROM [log] WHERE id = ?1", 7, 8), false},
@@ -236,7 +243,7 @@ func FuzzPlan(f *testing.F) {
 			if p.Reads() && !ends(s, q("frobnicate"), read, true) {
 				t.Error("a write of everything leaves it")
 			}
-			tokens, sure := lex.Split(s.Dialect, sql)
+			tokens, sure := lex.Split(s.Syntax, sql)
 			for i, token := range tokens {
 				named := sure && token.IsName() && token.Text == "users" && !tokens.At(i+1).Is(".")
 				if named && tokens[0].Is("select") && !tokens.Mentions(";") && !ends(s, q("DELETE FROM users"), read, true) {

@@ -128,7 +128,7 @@ func whereRows(r reference, where lex.Tokens, alone bool) rows {
 			continue
 		}
 		if key := keyOf(r.Table, term.At(0)); key != nil {
-			if values := comparedWith(term[1:]); values != nil {
+			if values := comparedWith(key, term[1:]); values != nil {
 				found.pins = append(found.pins, pin{key, values})
 			}
 		}
@@ -166,24 +166,38 @@ func keyOf(t *schema.Table, column lex.Token) *schema.Key {
 }
 
 // comparedWith returns the values if s is all of "= value", "IN (value, …)" or "= ANY($1)".
-func comparedWith(s lex.Tokens) []operand {
-	switch {
-	case len(s) == 2 && s[0].Is("="):
-		return operands([]lex.Tokens{s[1:]})
-	case len(s) == 5 && s[0].Is("=") && s[1].Is("any") && s[2].Is("(") && s[3].Kind == lex.Param:
-		return []operand{{arg: s[3].Arg, array: true}}
-	case s.At(0).Is("in"):
+func comparedWith(key *schema.Key, s lex.Tokens) []operand {
+	if s.At(0).Is("in") {
 		if inside, after, ok := s[1:].Brackets(); ok && len(after) == 0 {
-			return operands(inside.Split(","))
+			return operands(key, inside.Split(","))
+		}
+	}
+	if !s.At(0).Is("=") {
+		return nil
+	}
+	if !s.At(1).Is("any") {
+		return operands(key, []lex.Tokens{s[1:]})
+	}
+	if inside, after, ok := s[2:].Brackets(); ok && len(after) == 0 {
+		if array := withoutCast(key, inside); len(array) == 1 && array[0].Kind == lex.Param {
+			return []operand{{arg: array[0].Arg, array: true}}
 		}
 	}
 	return nil
 }
 
+// withoutCast returns a value without its ::type or ::type[], if that is the key's own.
+func withoutCast(key *schema.Key, s lex.Tokens) lex.Tokens {
+	if (len(s) == 4 || len(s) == 6 && s[4].Is("[")) && s[1].Is(":") && s[2].Is(":") && key.IsOfType(s[3].Text) {
+		return s[:1]
+	}
+	return s
+}
+
 // operands returns nil unless the items are few, and each is a plain value.
-func operands(items []lex.Tokens) (values []operand) {
+func operands(key *schema.Key, items []lex.Tokens) (values []operand) {
 	for _, item := range items {
-		if len(item) != 1 || len(values) == maxValues {
+		if item = withoutCast(key, item); len(item) != 1 || len(values) == maxValues {
 			return nil
 		}
 		switch t := item[0]; t.Kind {
@@ -222,8 +236,10 @@ func valuesPins(t *schema.Table, columns []lex.Tokens, s lex.Tokens) (pins []pin
 		if len(column) != 1 || column[0].Is("rowid", "_rowid_", "_rowid", "oid") {
 			return nil
 		}
-		if key, values := keyOf(t, column[0]), operands(cells[i]); key != nil && values != nil {
-			pins = append(pins, pin{key, values})
+		if key := keyOf(t, column[0]); key != nil {
+			if values := operands(key, cells[i]); values != nil {
+				pins = append(pins, pin{key, values})
+			}
 		}
 	}
 	return pins

@@ -45,6 +45,17 @@ func newKey(t *Table, column string, typ Type, limit uint64) *Key {
 	return &Key{Column: column, Unknown: t.Name.Part(seed), table: t.Name, seed: seed, typ: typ, limit: limit}
 }
 
+// IsOfType reports whether a cast to one of PostgreSQL's types leaves k's values as they are.
+func (k *Key) IsOfType(name string) bool {
+	switch name {
+	case "smallint", "int", "integer", "bigint", "int2", "int4", "int8":
+		return k.typ == Integer
+	case "text", "varchar":
+		return k.typ == Text
+	}
+	return name == "uuid" && k.typ == UUID
+}
+
 // Matches reports whether k and other are sure to take the same values for equal.
 func (k *Key) Matches(other *Key) bool { return other != nil && k.typ == other.typ && k.typ != Text }
 

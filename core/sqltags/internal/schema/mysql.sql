@@ -38,3 +38,6 @@ WHERE column_key <> '' AND extra NOT LIKE '%GENERATED%' AND table_schema NOT IN 
 -- A routine, and its body.
 SELECT 'routine', routine_name, IF(routine_body = 'SQL', routine_definition, '') FROM information_schema.routines
 WHERE routine_schema NOT IN ('mysql', 'sys')
+
+-- A backslash in a string is just that.
+SELECT 'no escapes' FROM DUAL WHERE @@sql_mode LIKE '%NO_BACKSLASH_ESCAPES%'

@@ -44,5 +44,9 @@ SELECT 'routine', proname::text,
     ELSE substring(pg_get_functiondef(p.oid) FROM ' LANGUAGE .*') END,
   CASE WHEN provolatile <> 'v' OR lanname IN ('c', 'internal') THEN 'read-only' END, ''
 FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = prolang JOIN pg_catalog.pg_namespace n ON n.oid = pronamespace
-WHERE CASE WHEN nspname !~ '^pg_' AND nspname <> 'information_schema' THEN provolatile <> 'i' OR lanname IN ('sql', 'plpgsql') OR prokind = 'a'
-  ELSE proname ~ '_to_xml|^ts_(stat|rewrite)$|^lo_get$' END
+WHERE CASE WHEN nspname ~ '^pg_' OR nspname = 'information_schema' THEN proname ~ '_to_xml|^ts_(stat|rewrite)$|^lo_get$'
+  ELSE (provolatile <> 'i' OR lanname IN ('sql', 'plpgsql') OR prokind = 'a') AND p.oid NOT IN ( -- these extensions touch no table of the app's
+    SELECT objid FROM pg_catalog.pg_depend JOIN pg_catalog.pg_extension e ON e.oid = refobjid
+    WHERE classid = 'pg_catalog.pg_proc'::regclass AND deptype = 'e'
+      AND extname IN ('citext', 'fuzzystrmatch', 'hstore', 'intarray', 'ltree', 'pg_trgm', 'pgcrypto', 'unaccent', 'uuid-ossp', 'vector')
+  ) END

@@ -22,7 +22,7 @@ const maxKeys = 6
 
 // A Schema is not changed once it is built.
 type Schema struct {
-	Dialect     lex.Dialect
+	lex.Syntax
 	Tables      map[string]*Table
 	Routines    map[string][]Routine
 	Fingerprint [sha256.Size]byte
@@ -69,12 +69,8 @@ type Fact [5]string
 // New returns the Schema that facts describe.
 func New(d lex.Dialect, facts []Fact) *Schema {
 	slices.SortFunc(facts, func(a, b Fact) int { return slices.Compare(a[:], b[:]) })
-	s := &Schema{Dialect: d, Tables: map[string]*Table{}, Routines: map[string][]Routine{}, Fingerprint: sha256.Sum256(fmt.Appendf(nil, "%q", facts))}
-	for _, f := range facts {
-		if f[0] == "partition" {
-			s.merge(s.table(f[1]), s.table(f[2]))
-		}
-	}
+	s := &Schema{Syntax: lex.Syntax{Dialect: d, Escapes: d == lex.MySQL}, Tables: map[string]*Table{}, Routines: map[string][]Routine{}, Fingerprint: sha256.Sum256(fmt.Appendf(nil, "%q", facts))}
+	s.joinFamilies(facts)
 	for _, f := range facts {
 		s.add(f)
 	}
@@ -98,20 +94,34 @@ func (s *Schema) table(name string) *Table {
 	return s.Tables[name]
 }
 
-// merge has every name of child stand for parent. Neither has been described yet.
-func (s *Schema) merge(child, parent *Table) {
-	parent.family = true
-	for name, t := range s.Tables {
-		if t == child {
-			s.Tables[name] = parent
+// joinFamilies has the name of each partition stand for the table at its root.
+func (s *Schema) joinFamilies(facts []Fact) {
+	parents := map[string]string{}
+	root := func(name string) string {
+		for name = strings.ToLower(name); parents[name] != ""; {
+			name = parents[name]
 		}
+		return name
+	}
+	for _, f := range facts {
+		if f[0] == "partition" && root(f[1]) != root(f[2]) {
+			parents[root(f[1])] = root(f[2])
+		}
+	}
+	for name := range parents {
+		t := s.table(root(name))
+		s.Tables[name], t.family = t, true
 	}
 }
 
 func (s *Schema) add(f Fact) {
 	kind, name := f[0], strings.ToLower(f[1])
-	if kind == "routine" {
+	switch kind {
+	case "routine":
 		s.Routines[name] = append(s.Routines[name], Routine{Body: f[2], ReadOnly: f[3] == "read-only"})
+		return
+	case "no escapes":
+		s.Escapes = false
 		return
 	}
 	switch t := s.table(name); kind {

@@ -16,6 +16,7 @@ import (
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/link"
+	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/tables"
 	"github.com/seawall/seawall/core/sqltags/internal/lex"
 	"github.com/seawall/seawall/core/sqltags/internal/plan"
@@ -24,9 +25,9 @@ import (
 
 const (
 	// The catalogue is read this often, or so that reading takes a thousandth of the time.
-	readEvery   = time.Minute
-	readTimeout = 5 * time.Second
-	retryAfter  = 5 * time.Second
+	readEvery             = time.Minute
+	readTimeout           = 5 * time.Second
+	firstRetry, lastRetry = 5 * time.Second, 30 * time.Minute
 
 	// maxPlanBytes bounds the plans that are remembered, with their statements' texts.
 	maxPlanBytes = 8 << 20
@@ -41,6 +42,7 @@ type DB struct {
 	current    atomic.Pointer[catalogue]
 	reading    chan struct{} // has a token while the catalogue is being read
 	ownChanges atomic.Uint64 // of the DDL that the registry counts, how much came through this DB
+	late       lateWrites
 	failureLog clock.Throttle
 }
 
@@ -52,14 +54,16 @@ type catalogue struct {
 	changes uint64 // the count of DDL that it reflects
 	others  uint64 // and of that, what didn't come through this DB
 
-	tried uint64     // that count at the last attempt to read it
-	due   clock.Time // zero before the first
+	tried uint64        // that count at the last attempt to read it
+	due   clock.Time    // zero before the first
+	pause time.Duration // since that attempt, if it failed
 }
 
 // New returns a DB that knows no table yet.
 func New(cache *core.Cache) *DB {
 	hub := link.Of(cache)
 	db := &DB{hub: hub, tables: hub.Tables(), clock: clock.New(), reading: make(chan struct{}, 1)}
+	db.late.db = db
 	db.tables.Strays.Watched.Store(true)
 	db.current.Store(newCatalogue(schema.New(lex.PostgreSQL, nil)))
 	return db
@@ -87,6 +91,16 @@ func (db *DB) plan(sql string) *plan.Plan {
 	return p
 }
 
+// Unreachable notes that a connection could not be made under ctx. ForWaiter
+// says that it may have been for someone who waits for the pool, under another.
+func (db *DB) Unreachable(ctx context.Context, forWaiter bool) {
+	if book := notes.From(ctx); book != nil {
+		book.Add(notes.Notes{Failed: true})
+	} else if forWaiter {
+		db.tables.Strays.Fail(ctx)
+	}
+}
+
 // CatalogueDue reports whether it is time to call ReadCatalogue.
 func (db *DB) CatalogueDue() bool {
 	c := db.current.Load()
@@ -103,6 +117,10 @@ func (db *DB) ReadCatalogue(ctx context.Context, query schema.Query) {
 	if !db.CatalogueDue() {
 		return
 	}
+	if db.current.Load().due == 0 {
+		// A migration may have run since the others read theirs, and all must narrow by the same keys.
+		db.invalidate([]entry.Name{entry.Schema})
+	}
 	// A driver closes a connection whose query is cancelled, and this one is the app's.
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
@@ -118,8 +136,10 @@ func (db *DB) ReadCatalogue(ctx context.Context, query schema.Query) {
 			db.tables.Label(t.Name, t.Label)
 		}
 	}
-	if next.tried, next.due = changes, now.Add(retryAfter); err == nil {
-		next.known, next.changes, next.others, next.due = true, changes, others, now.Add(max(readEvery, 1000*now.Sub(began)))
+	next.tried, next.pause = changes, min(max(2*old.pause, firstRetry), lastRetry)
+	if next.due = now.Add(next.pause); err == nil {
+		next.known, next.changes, next.others, next.pause = true, changes, others, 0
+		next.due = now.Add(max(readEvery, 1000*now.Sub(began)))
 	} else if db.failureLog.Allow(now) {
 		db.hub.Logger().Warn("seawall: sqltags can't read the database's catalogue; for tables that it doesn't know, every write ends every read", "error", err)
 	}
@@ -158,14 +178,6 @@ func (c *catalogue) readAgain(ctx context.Context, query schema.Query) (_ *schem
 		}
 	}
 	return schema.Read(ctx, dialect, query)
-}
-
-// written invalidates what was written by plans from before so many changes of the schema.
-func (db *DB) written(names []entry.Name, changes uint64) {
-	if len(names) > 0 && changes != db.tables.SchemaChanges.Load() {
-		names = append(names, entry.Database)
-	}
-	db.invalidate(names)
 }
 
 // invalidate never fails a write. An error means that Redis is away, which is
