@@ -21,6 +21,7 @@ import (
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/judge"
 	"github.com/seawall/seawall/core/internal/limit"
+	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/observe"
 	"github.com/seawall/seawall/core/internal/rfc"
 	"github.com/seawall/seawall/core/internal/store"
@@ -33,6 +34,7 @@ type Route struct {
 	Rules   *judge.Rules
 	Figures *observe.Route
 	Budget  *buffers.Budget
+	Strays  *notes.Strays
 	Timeout time.Duration // how long others wait for a call
 
 	history history
@@ -135,6 +137,9 @@ func (rt *Route) Run(o Order) Answer {
 	c.recorder = capture.New(o.Writer, rt.Rules.MaxBody, rt.Budget, c.decide)
 	defer c.recorder.Close()
 	c.recorder.Book().Admitted.Store(o.Admitted)
+	if o.Reason == why.None {
+		defer rt.Strays.Watch(o.Request.Context(), c.recorder.Book())()
+	}
 	c.progress.begin(c)
 
 	handlerReturned, concluded := false, false

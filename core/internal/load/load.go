@@ -43,6 +43,7 @@ func (r *get) load(open context.Context, claim *coalesce.Claim, ticket *admit.Ti
 	c, book := call{r, claim, ticket, r.Store.Start()}, new(notes.Book)
 	book.Admitted.Store(true)
 	defer book.Admitted.Store(false)
+	defer r.Strays.Watch(open, book)()
 	ctx, cancel := context.WithTimeout(notes.With(r.loaderContext(open), book), r.Pool.FillTimeout)
 	defer cancel()
 	inTime := context.AfterFunc(ctx, func() {

@@ -5,6 +5,8 @@ package notes
 
 import (
 	"context"
+	"net/http"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,9 +15,6 @@ import (
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
 )
-
-// MaxTags is the most tags on a stored entry. Notes have at most one more.
-const MaxTags = 256
 
 // ContextKey is where a framework's own context keeps the request's.
 const ContextKey = "github.com/seawall/seawall"
@@ -40,6 +39,9 @@ type Book struct {
 	// so must not wait for one for the values that it loads.
 	Admitted atomic.Bool
 
+	strays *Strays
+	began  uint64 // their count then
+
 	mu    sync.Mutex
 	notes Notes
 }
@@ -49,16 +51,37 @@ type bookKey struct{}
 // With returns a copy of ctx whose notes go to b.
 func With(ctx context.Context, b *Book) context.Context { return context.WithValue(ctx, bookKey{}, b) }
 
+// Of returns the Book of the work that has made a request, or nil.
+func Of(r *http.Request) *Book { return in(r.Context()) }
+
 // From returns the Book of a context, which may be a framework's own, or nil.
 func From(ctx context.Context) *Book {
-	b, ok := ctx.Value(bookKey{}).(*Book)
-	if ok {
+	if b := in(ctx); b != nil {
 		return b
 	}
-	if request, ok := ctx.Value(ContextKey).(context.Context); ok {
-		b, _ = request.Value(bookKey{}).(*Book)
+	if request := behind(ctx); request != nil {
+		return in(request)
 	}
+	return nil
+}
+
+func in(ctx context.Context) *Book {
+	b, _ := ctx.Value(bookKey{}).(*Book)
 	return b
+}
+
+// behind returns the request's context, if ctx is a framework's own and hides that.
+func behind(ctx context.Context) context.Context {
+	if request, ok := ctx.Value(ContextKey).(context.Context); ok {
+		return request
+	}
+	// A *gin.Context returns itself for this key. It lacks ours if the cache is mounted round its whole engine.
+	if c := reflect.Indirect(reflect.ValueOf(ctx.Value("_gin-gonic/gin/contextkey"))); c.Kind() == reflect.Struct {
+		if r, ok := reflect.TypeAssert[*http.Request](c.FieldByName("Request")); ok && r != nil {
+			return r.Context()
+		}
+	}
+	return nil
 }
 
 // IsAdmitted reports false of a nil Book.
@@ -90,10 +113,11 @@ func (b *Book) Include(e *entry.Entry, c clock.Clock) {
 
 // Read returns the notes so far.
 func (b *Book) Read() Notes {
+	strays, failed := b.strays.since(b.began)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	notes := b.notes
-	notes.Tags = slices.Clip(notes.Tags)
+	notes.Tags, notes.Failed = AddTags(slices.Clip(notes.Tags), strays), notes.Failed || failed
 	return notes
 }
 
@@ -103,14 +127,4 @@ func earlier(a, b time.Time) time.Time {
 		return b
 	}
 	return a
-}
-
-// AddTags returns tags with those of more that are new, up to one past MaxTags.
-func AddTags(tags, more []entry.Name) []entry.Name {
-	for _, tag := range more {
-		if len(tags) <= MaxTags && !slices.Contains(tags, tag) {
-			tags = append(tags, tag)
-		}
-	}
-	return tags
 }
