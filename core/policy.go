@@ -125,8 +125,8 @@ func (p *Policy) validate() error {
 	case p.Refresh != Mutex && p.Refresh != Logical:
 		return fmt.Errorf("Policy.Refresh is %d; want Mutex or Logical", p.Refresh)
 	}
-	if err := p.ages().Validate(); err != nil {
-		return fmt.Errorf("Policy.%w", err)
+	if err := p.ages().Validate("Policy"); err != nil {
+		return err
 	}
 	for _, name := range p.IgnoreHeaders {
 		if !rfc.IsToken(name) || !validPattern(name) {

@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -33,7 +34,7 @@ func TestReadOfALaggingReplicaIsFetchedAgainOnEveryInstance(t *testing.T) {
 		"tag":        func(a *App) error { return a.Cache().InvalidateTags(a.Context(), "row") },
 		"everything": func(a *App) error { return a.Cache().InvalidateAll(a.Context()) },
 		"softly":     func(a *App) error { return a.Cache().ExpireTags(a.Context(), "row") },
-		"a write":    func(a *App) error { a.Do("PUT", "/p/cached"); a.Do("PUT", "/p/cold"); return nil },
+		"a write":    func(a *App) error { return errors.Join(a.Do("PUT", "/p/cached").Err, a.Do("PUT", "/p/cold").Err) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			Run(t, func(a *App) {

@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	queryTime     = 20 * time.Millisecond
 	poolSize      = 50
 	firstProducts = 2000
 	maxProducts   = 100_000
@@ -32,7 +33,6 @@ type product struct {
 
 // A database is slow, has a small pool of connections, and counts its queries.
 type database struct {
-	latency time.Duration
 	pool    chan struct{}
 	queries atomic.Int64
 	down    atomic.Bool
@@ -43,8 +43,8 @@ type database struct {
 	sessions map[string]string // users' names, by their cookies
 }
 
-func newDatabase(latency time.Duration) *database {
-	db := &database{latency: latency, pool: make(chan struct{}, poolSize), sessions: map[string]string{"ann": "Ann", "bo": "Bo"}}
+func newDatabase() *database {
+	db := &database{pool: make(chan struct{}, poolSize), sessions: map[string]string{"ann": "Ann", "bo": "Bo"}}
 	for id := 1; id <= firstProducts; id++ {
 		db.products = append(db.products, product{id, "Product " + strconv.Itoa(id), 500 + id*37%9500})
 	}
@@ -60,7 +60,7 @@ func (db *database) query(ctx context.Context, id int, do func() error) error {
 		return ctx.Err()
 	}
 	db.queries.Add(1)
-	latency := db.latency
+	latency := queryTime
 	if id != 0 && db.locked.Load() == int64(id) {
 		latency *= 50
 	}

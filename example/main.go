@@ -72,7 +72,7 @@ func run(ctx context.Context, c config, out io.Writer, log *slog.Logger) error {
 		rdb = redis.NewClient(&redis.Options{Addr: c.redis, Limiter: &st.redis})
 		defer rdb.Close()
 	}
-	if st.shop, err = newShop(newDatabase(20*time.Millisecond), rdb, log); err != nil {
+	if st.shop, err = newShop(newDatabase(), rdb, log); err != nil {
 		return err
 	}
 	defer st.cache.Close()

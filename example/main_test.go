@@ -102,7 +102,7 @@ func TestShopOnEachFramework(t *testing.T) {
 func TestSignedInPageMakesNoQueryOnceWarmAndIsRightAfterAWrite(t *testing.T) {
 	for framework, router := range routers {
 		apptest.On(t, framework, func(a *apptest.App) {
-			s, err := newShop(newDatabase(20*time.Millisecond), nil, quiet)
+			s, err := newShop(newDatabase(), nil, quiet)
 			a.Check(err)
 			a.Cleanup(func() { s.cache.Close() })
 			a.Root = router(s)
@@ -144,7 +144,7 @@ func TestTwoCopiesShareEntriesThroughRedis(t *testing.T) {
 	apptest.Run(t, func(a *apptest.App) {
 		a.WithRedis()
 		for _, how := range []string{apptest.Stored, apptest.RedisHit} {
-			s, err := newShop(newDatabase(20*time.Millisecond), a.Redis.Client(), quiet)
+			s, err := newShop(newDatabase(), a.Redis.Client(), quiet)
 			a.Check(err)
 			a.Cleanup(func() { s.cache.Close() })
 			instance := a.Instance()
@@ -189,7 +189,7 @@ func (d direct) RoundTrip(r *http.Request) (*http.Response, error) {
 // staged returns a warm shop that is called without a network.
 func staged(t *testing.T) (*stage, http.Handler) {
 	t.Helper()
-	s, err := newShop(newDatabase(20*time.Millisecond), nil, quiet)
+	s, err := newShop(newDatabase(), nil, quiet)
 	if err != nil {
 		t.Fatal(err)
 	}

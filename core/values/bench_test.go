@@ -2,6 +2,7 @@ package values_test
 
 import (
 	"context"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -75,6 +76,7 @@ func hits[T any](b *testing.B, keys []string, get func(context.Context, string) 
 	for _, key := range keys {
 		_, _ = get(ctx, key)
 	}
+	runtime.GC() // of what loading has left
 	b.ReportAllocs()
 	for b.Loop() {
 		if _, err := get(ctx, keys[i]); err != nil {

@@ -50,15 +50,14 @@ type Options struct {
 	Exists func(ctx context.Context, key string) bool
 }
 
-// validate returns an error that starts with the name of a bad field.
 func (o *Options) validate() error {
 	switch {
 	case o.Name == "" || len(o.Name) > 256 || !utf8.ValidString(o.Name):
-		return errors.New("Name must be UTF-8, of 1 to 256 bytes")
+		return errors.New("values.Options.Name must be UTF-8, of 1 to 256 bytes")
 	case o.Refresh != core.Mutex && o.Refresh != core.Logical:
-		return fmt.Errorf("Refresh is %d; want core.Mutex or core.Logical", o.Refresh)
+		return fmt.Errorf("values.Options.Refresh is %d; want core.Mutex or core.Logical", o.Refresh)
 	}
-	return o.ages().Validate()
+	return o.ages().Validate("values.Options")
 }
 
 func (o *Options) ages() store.Ages {

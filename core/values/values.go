@@ -57,7 +57,7 @@ func New[T any](c *core.Cache, o Options, loader func(ctx context.Context, key s
 		return nil, errors.New("seawall: values: the loader is nil")
 	}
 	if err := o.validate(); err != nil {
-		return nil, fmt.Errorf("seawall: values.Options.%w", err)
+		return nil, fmt.Errorf("seawall: %w", err)
 	}
 	coder, err := codec.New[T]()
 	if err != nil {
@@ -75,7 +75,7 @@ func New[T any](c *core.Cache, o Options, loader func(ctx context.Context, key s
 		return g.encode(v)
 	}
 	if g.entries, err = g.hub.Groups().New(cfg); err != nil {
-		return nil, fmt.Errorf("seawall: values.Options.%w", err)
+		return nil, fmt.Errorf("seawall: %w", err)
 	}
 	return g, nil
 }

@@ -350,14 +350,16 @@ func TestLoadThatAnInvalidationOvertookAnswersOnlyThoseWhoCameBefore(t *testing.
 }
 
 func TestValueThatIsNotStoredIsStillReturned(t *testing.T) {
-	for name, setUp := range map[string]func(*App) values.Options{
-		"too large":    func(a *App) values.Options { a.Options.MaxBody = 2; return values.Options{} },
-		"negative TTL": func(*App) values.Options { return values.Options{TTL: -1} },
-		"closed":       func(a *App) values.Options { a.Check(a.WithRedis().Cache().Close()); return values.Options{} },
+	for name, setUp := range map[string]func(*App, *values.Options){
+		"too large":    func(a *App, _ *values.Options) { a.Options.MaxBody = 2 },
+		"negative TTL": func(_ *App, o *values.Options) { o.TTL = -1 },
+		"closed":       func(a *App, _ *values.Options) { a.Check(a.WithRedis().Cache().Close()) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			Run(t, func(a *App) {
-				g := newGroup(a, setUp(a), numbered)
+				var o values.Options
+				setUp(a, &o)
+				g := newGroup(a, o, numbered)
 				g.want("k", "k1")
 				g.want("k", "k2")
 			})

@@ -72,15 +72,15 @@ type Group struct {
 	panicLog clock.Throttle
 }
 
-// New returns a Group, or an error that starts with the name of a bad field.
+// New returns a Group, or an error if its name is taken.
 func (gs *Groups) New(cfg Config) (*Group, error) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	switch {
 	case gs.names[cfg.Name]:
-		return nil, fmt.Errorf("Name is %q, and the cache has a group of that name already", cfg.Name)
+		return nil, fmt.Errorf("values.Options.Name is %q, and the cache has a group of that name already", cfg.Name)
 	case len(gs.names) >= observe.MaxRoutes/2:
-		return nil, fmt.Errorf("Name is %q, and the cache has %d groups already; make one for each loader, not for each key", cfg.Name, len(gs.names))
+		return nil, fmt.Errorf("values.Options.Name is %q, and the cache has %d groups already; make one for each loader, not for each key", cfg.Name, len(gs.names))
 	case gs.names == nil:
 		gs.names = map[string]bool{}
 	}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"net/http"
@@ -21,13 +20,13 @@ type Ages struct {
 	Logical, EarlyRefresh                    bool
 }
 
-// Validate returns an error that starts with the name of a bad field.
-func (a Ages) Validate() error {
+// Validate returns an error that names a bad field, as one of the given type's.
+func (a Ages) Validate(owner string) error {
 	switch {
 	case !(a.Jitter < 1):
-		return fmt.Errorf("Jitter is %v; it is a share of the lifetime, and must be under 1", a.Jitter)
+		return fmt.Errorf("%s.Jitter is %v; it is a share of the lifetime, and must be under 1", owner, a.Jitter)
 	case a.MaxStale > 0 && !a.Logical:
-		return errors.New("MaxStale needs Refresh: Logical; under Mutex, StaleIfError keeps a backup")
+		return fmt.Errorf("%s.MaxStale needs Refresh: Logical; under Mutex, StaleIfError keeps a backup", owner)
 	}
 	return nil
 }

@@ -33,13 +33,13 @@ var (
 )
 
 // household creates its tables through the instance, which has connected to an empty database.
-func (s setup) household(t *testing.T, reads ...statement) *instance {
-	in := s.open(newApp(t), dbtest.New(t, s.driver), append(reads, everyRead...)...)
+func (s setup) household(t *testing.T) *instance {
+	in := s.open(newApp(t), dbtest.New(t, s.driver), everyRead...)
 	in.must(fmt.Sprintf(peopleTable, autoID[s.driver]),
 		"CREATE TABLE pets (id integer PRIMARY KEY, owner integer, FOREIGN KEY (owner) REFERENCES people (id) ON DELETE CASCADE)",
 		"CREATE INDEX pets_owner ON pets (owner)",
 		"INSERT INTO people (name, n) VALUES ('ann', 0), ('bo', 0)", "INSERT INTO pets VALUES (1, 1), (2, 2)")
-	in.loaded(append(reads, everyRead...))
+	in.loaded(everyRead)
 	return in
 }
 

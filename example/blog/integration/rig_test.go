@@ -68,12 +68,9 @@ type setup struct {
 	native bool
 }
 
-// onEach runs a test on each setup, or on those of the given drivers.
-func onEach(t *testing.T, test func(*testing.T, setup), drivers ...string) {
+func onEach(t *testing.T, test func(*testing.T, setup)) {
 	for _, s := range []setup{{"sqlite", false}, {"pgx", false}, {"pgx", true}, {"mysql", false}} {
-		if drivers == nil || slices.Contains(drivers, s.driver) {
-			t.Run(s.driver+map[bool]string{true: "pool"}[s.native], func(t *testing.T) { test(t, s) })
-		}
+		t.Run(s.driver+map[bool]string{true: "pool"}[s.native], func(t *testing.T) { test(t, s) })
 	}
 }
 
