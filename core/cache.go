@@ -12,6 +12,7 @@ import (
 	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/hint"
 	"github.com/seawall/seawall/core/internal/key"
+	"github.com/seawall/seawall/core/internal/labels"
 	"github.com/seawall/seawall/core/internal/link"
 	"github.com/seawall/seawall/core/internal/load"
 	"github.com/seawall/seawall/core/internal/observe"
@@ -43,6 +44,7 @@ type Cache struct {
 	urls    key.URLNames
 	topics  link.Topics
 	tables  *tables.Registry
+	labels  *labels.Tags
 }
 
 type handle = link.Handle
@@ -54,7 +56,7 @@ func New(o Options) (*Cache, error) {
 		return nil, err
 	}
 	o = o.withDefaults()
-	c := &Cache{options: o, clock: clock.New(), tasks: tasks.New(), tables: tables.New(o.Logger)}
+	c := &Cache{options: o, clock: clock.New(), tasks: tasks.New(), tables: tables.New(o.Logger), labels: labels.New()}
 	c.handle, c.hints = link.To(hub{c}), hint.New(c.clock)
 	c.fleet = fleet.New(fleet.Config{
 		Client: o.Redis, Namespace: o.Namespace, Version: o.Version, Budget: o.MaxRedis, Remember: max(o.LocalTTL, time.Minute),
@@ -78,7 +80,7 @@ func New(o Options) (*Cache, error) {
 	c.pins = background.NewPins(c.pool, c.store)
 	c.groups = &load.Groups{
 		Store: c.store, Flights: c.flights, Origin: c.origin, Pool: c.pool, Figures: &c.figures, Strays: &c.tables.Strays,
-		Version: o.Version, MaxSize: o.MaxBody,
+		Labels: c.labels, Version: o.Version, MaxSize: o.MaxBody,
 	}
 	c.fleet.Join(fleet.Instance{Apply: c.follow, SetShare: c.origin.Switch.Follow, Tally: c.tally})
 	return c, nil

@@ -32,6 +32,9 @@ type Inspection struct {
 	// Headers are the request headers in the key. A request with other values
 	// has another entry.
 	Headers []string
+	// Tags are those of its tags that a handler on this instance has lately given.
+	// The others are known only by their hashes.
+	Tags []string
 	// Tables are those that package sqltags saw it being built from. A * stands for all.
 	Tables []string
 }
@@ -59,7 +62,8 @@ func (c *Cache) Inspect(ctx context.Context, url string, header http.Header) (In
 		if r.FromRedis {
 			in.Layer = "redis"
 		}
-		in.Unchecked, in.Stored, in.Tables = e.Owned(), c.clock.Wall(e.Born), c.tables.Labels(e.Names)
+		in.Unchecked, in.Stored = e.Owned(), c.clock.Wall(e.Born)
+		in.Tags, in.Tables = c.labels.Among(e.Names), c.tables.Labels(e.Names)
 		in.FreshUntil = in.Stored.Add(e.Expires.Sub(e.Born))
 		in.StaleUntil = in.FreshUntil.Add(max(e.Stale, e.Backup))
 	}

@@ -74,7 +74,8 @@ func (m *Mount) newRoute(pattern string) *route {
 		pattern: pattern,
 		key:     m.keys.Route(m.policy.Name, pattern, m.policy.Refresh == Logical).In(c.options.Version),
 		fills: fill.Route{
-			Store: c.store, Rules: &m.judge, Figures: figures, Budget: c.buffers.Part(), Strays: &c.tables.Strays, Timeout: c.options.Origin.FillTimeout,
+			Store: c.store, Rules: &m.judge, Figures: figures, Budget: c.buffers.Part(), Strays: &c.tables.Strays, Labels: c.labels,
+			Timeout: c.options.Origin.FillTimeout,
 		},
 		figures: figures,
 		advisor: observe.NewAdvisor(c.options.Logger, figures.Name),

@@ -12,7 +12,7 @@ import (
 // *gin.Context. A response with more than 256 tags is not stored. Outside a
 // cached request, Tag does nothing.
 func Tag(ctx context.Context, tags ...string) {
-	notes.From(ctx).Add(notes.Notes{Tags: entry.Tags(tags)})
+	notes.From(ctx).Add(notes.Notes{Tags: entry.Tags(tags), Labels: tags})
 }
 
 // Fail says that the response which a handler is building is a failure, whatever

@@ -65,6 +65,7 @@ func (c *Call) draft(r capture.Response) store.Draft {
 		Entry: judge.Entry(c.verdict, r, c.client.headerSent), Life: c.verdict.Life, Limit: r.Limit, Vary: c.verdict.Vary,
 		Header: c.request.selecting, Reader: c.order.Lookup.Reader, Start: c.start,
 	}
+	c.route.Labels.Learn(append(r.Labels, c.verdict.Groups...))
 	if given := c.request; given.URL.Path != given.url.Path { // inner middleware has rewritten it
 		d.Entry.Names = append(d.Entry.Names, c.route.Rules.Keys.Names(given.Request)...)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/seawall/seawall/core/internal/coalesce"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/judge"
+	"github.com/seawall/seawall/core/internal/labels"
 	"github.com/seawall/seawall/core/internal/limit"
 	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/observe"
@@ -35,6 +36,7 @@ type Route struct {
 	Figures *observe.Route
 	Budget  *buffers.Budget
 	Strays  *notes.Strays
+	Labels  *labels.Tags
 	Timeout time.Duration // how long others wait for a call
 
 	history history

@@ -20,7 +20,7 @@ import (
 func Entry(v Verdict, r capture.Response, headerSent bool) *entry.Entry {
 	connection := r.Fields.Values("Connection")
 	e := &entry.Entry{
-		Status: r.Status, Age: v.Life.Age, Body: r.Body, Names: notes.AddTags(r.Tags, v.Groups),
+		Status: r.Status, Age: v.Life.Age, Body: r.Body, Names: notes.AddTags(r.Tags, entry.Tags(v.Groups)),
 		Fields: r.Fields.Without(func(name string) bool {
 			return name == "Age" || rfc.HopByHop(name, connection) || header.PerRequest(name)
 		}),

@@ -51,9 +51,9 @@ type Request struct {
 type Verdict struct {
 	Reason why.Reason
 	Life   rfc.Lifetime
-	Vary   []string     // sorted: the headers that chose the response, and are not in the key
-	Named  []string     // those of Vary that this response named itself
-	Groups []entry.Name // the tags in its header
+	Vary   []string // sorted: the headers that chose the response, and are not in the key
+	Named  []string // those of Vary that this response named itself
+	Groups []string // the tags in its header
 }
 
 // Start judges a response by its status and header.
@@ -64,7 +64,7 @@ func (q *Request) Start(r capture.Response, now time.Time) Verdict {
 	groups, wellFormed := rfc.Groups(h["Cache-Groups"])
 	length, _ := strconv.ParseInt(h.Get("Content-Length"), 10, 64)
 
-	v := Verdict{Life: life, Vary: q.Vary, Groups: entry.Tags(groups)}
+	v := Verdict{Life: life, Vary: q.Vary, Groups: groups}
 	switch {
 	case r.Failed:
 		v.Reason = why.Failed
@@ -109,7 +109,7 @@ func End(v Verdict, r capture.Response) Verdict {
 		v.Reason = why.Unrepeatable
 	case r.Trailers:
 		v.Reason = why.Trailers
-	case len(notes.AddTags(r.Tags, v.Groups)) > notes.MaxTags || len(r.Unwritten.ReplayData) > maxHeaderSize:
+	case len(notes.AddTags(r.Tags, entry.Tags(v.Groups))) > notes.MaxTags || len(r.Unwritten.ReplayData) > maxHeaderSize:
 		v.Reason = why.Size
 	}
 	return v

@@ -20,6 +20,7 @@ import (
 	"github.com/seawall/seawall/core/internal/coalesce"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/key"
+	"github.com/seawall/seawall/core/internal/labels"
 	"github.com/seawall/seawall/core/internal/limit"
 	"github.com/seawall/seawall/core/internal/memory"
 	"github.com/seawall/seawall/core/internal/notes"
@@ -41,6 +42,7 @@ type Groups struct {
 	Pool    *background.Pool
 	Figures *observe.Registry
 	Strays  *notes.Strays
+	Labels  *labels.Tags
 	Version string
 	MaxSize int64 // of a stored value
 

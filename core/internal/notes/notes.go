@@ -22,6 +22,7 @@ const ContextKey = "github.com/seawall/seawall"
 // Notes are what a handler or a loader has said through its context.
 type Notes struct {
 	Tags   []entry.Name
+	Labels []string // the text of the first of its own tags
 	Failed bool
 	Limit
 }
@@ -96,6 +97,7 @@ func (b *Book) Add(more Notes) {
 	defer b.mu.Unlock()
 	n := &b.notes
 	n.Tags, n.Failed = AddTags(n.Tags, more.Tags), n.Failed || more.Failed
+	n.Labels = append(n.Labels, more.Labels[:min(len(more.Labels), MaxTags-len(n.Labels))]...)
 	n.Limit = Limit{earlier(n.Expires, more.Expires), earlier(n.StaleUntil, more.StaleUntil), n.Unsettled || more.Unsettled}
 }
 
@@ -117,6 +119,7 @@ func (b *Book) Read() Notes {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	notes := b.notes
+	notes.Labels = slices.Clip(notes.Labels)
 	notes.Tags, notes.Failed = AddTags(slices.Clip(notes.Tags), strays), notes.Failed || failed
 	return notes
 }
