@@ -69,6 +69,19 @@ func TestFleetEvictsJunkAndNotThePagesThatAreAskedForAgain(t *testing.T) {
 	})
 }
 
+func TestFleetKeepsTheWayToHotVariantsWhenItEvictsAnOddOne(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		f := newTightFleet(t)
+		f.policy.Public, f.policy.Jitter = true, -1
+		f.afterRead = func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Vary", "X-Plan") }
+		a, b := f.join(), f.join()
+		f.askTwice("/p/", 1, a, b)
+		a.get("/p/0?tag=sale", "X-Plan: odd")
+		fleetFlood("/junk", 5*tightPages, a, b)
+		f.Equal("hot pages in Redis", f.inRedis("/p/", 1), 1)
+	})
+}
+
 func TestFleetGetsInvalidatedSpaceBack(t *testing.T) {
 	fleetEach(t, func(t *testing.T, form fleetForm) {
 		const pages = tightPages * 3 / 4

@@ -1,19 +1,25 @@
 package core_test
 
 import (
+	"net/http"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/seawall/seawall/core/internal/redistest"
 	. "github.com/seawall/seawall/core/testdata/apptest" //nolint:revive // The harness is the tests' vocabulary.
 )
 
 func TestFleetRequestSitsThroughTwoFillsAtMostOfAKeyThatIsNeverStill(t *testing.T) {
 	const fill = 200 * time.Millisecond
-	for name, public := range map[string]bool{"default": false, "public": true} {
+	for name, c := range map[string]struct {
+		public bool
+		vary   string
+	}{"default": {}, "public": {public: true}, "varying": {public: true, vary: "X-Plan"}} {
 		subtest(t, name, func(t *testing.T) {
 			s := newShop(t).withRedis()
-			s.policy.Public = public
+			s.policy.Public = c.public
+			s.afterRead = func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Vary", c.vary) }
 			s.slow(fill)
 			fleet := s.joinMany(8)
 
@@ -51,5 +57,42 @@ func TestFleetHandsOverNoFillFromBeforeAnInvalidationThatItsWaiterCameAfter(t *t
 		time.Sleep(Work)
 		finish()
 		s.Equal("the later request's version", fleetAwait(t, "it is answered", late).version, version)
+	})
+}
+
+func TestFleetHandsOverNoFillFromBeforeAnInvalidationThatWasSlowToLeave(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		server := redistest.Start(t)
+		s, network := newShop(t).on(server), server.Proxy()
+		filler, waiter := s.join(), s.joinThrough(network.Client())
+		url, _, finish := s.startLockedFill(filler)
+		version := s.write(url)
+		_, release := network.HoldReply(func(cmd redistest.Command) bool { return cmd.Mentions(fleetLog) })
+		if waiter.Invalidate(t.Context(), url) == nil {
+			t.Fatal("the invalidation was not late")
+		}
+		late := waiter.start(url)
+		time.Sleep(10 * time.Millisecond)
+		release()
+		time.Sleep(Work)
+		finish()
+		s.Equal("the later request's version", fleetAwait(t, "it is answered", late).version, version)
+	})
+}
+
+func TestFleetHasOneFillAtATimeOfAKeyThatIsNeverStillWhenRedisIsFar(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		s := farFleet(t, newShop(t), 28*time.Millisecond)
+		s.slow(300 * time.Millisecond)
+		fleet := s.joinMany(4)
+		var requests sync.WaitGroup
+		for i := range 150 {
+			if time.Sleep(20 * time.Millisecond); i%10 == 0 {
+				requests.Go(func() { _ = fleet[0].InvalidateTags(t.Context(), "sale") }) // a late one arrives all the same
+			}
+			requests.Go(func() { fleet[i%len(fleet)].get("/p/hot?tag=sale") })
+		}
+		requests.Wait()
+		s.Equal("fills at once", s.peak.Load(), 1)
 	})
 }

@@ -36,6 +36,23 @@ func TestFleetInstanceThatWasPausedCatchesUpFirst(t *testing.T) {
 	}
 }
 
+func TestFleetInstanceThatWasPausedJoinsNoFillFromBeforeThat(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		f := newFleet(t).withRedis()
+		writer, paused := f.join(), f.join()
+		finish := f.startFill(paused, "/p")
+		resume := paused.Suspend()
+		version := f.write("/p")
+		writer.invalidate(fleetByURL, "/p")
+		time.Sleep(2 * time.Second)
+		late := paused.start("/p")
+		time.Sleep(2 * redisCost)
+		resume()
+		finish()
+		f.Equal("the later request's version", fleetAwait(t, "it is answered", late).version, version)
+	})
+}
+
 func TestFleetTakesNoOutageForAPause(t *testing.T) {
 	fleetEachOutage(t, func(t *testing.T, f *shop, client *redis.Client, begin, _ func()) {
 		in := f.joinThrough(client)

@@ -204,13 +204,15 @@ func (e *evictor) evict(victims []*candidate, ghosts []listing) (freed int64) {
 	entries, tokens := make([]*call, len(victims)), []*call(nil)
 	for i, c := range victims {
 		entries[i] = &call{script: evictScript, keys: []string{c.key}, args: []any{c.start}}
-		if primary := primarySuffix(c.suffix); primary != c.suffix {
-			entries[i].keys = append(entries[i].keys, e.conn.keys.entryAt(primary))
-		}
+		alone := false // other variants would share all its names
 		for j, text := range c.tokens {
 			if start, ok := ownedBy(c.key, text); ok {
 				tokens = append(tokens, &call{script: evictScript, keys: []string{e.conn.keys.token(c.front.names[j])}, args: []any{start}})
+				alone = true
 			}
+		}
+		if primary := primarySuffix(c.suffix); alone && primary != c.suffix {
+			entries[i].keys = append(entries[i].keys, e.conn.keys.entryAt(primary))
 		}
 		ghosts = append(ghosts, c.listing)
 	}

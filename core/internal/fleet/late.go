@@ -40,6 +40,12 @@ func (s *lateNames) delivered(round int64) {
 	maps.DeleteFunc(s.rounds, func(_ entry.Name, due int64) bool { return due <= round })
 }
 
+func (s *lateNames) empty() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.rounds) == 0
+}
+
 func (s *lateNames) cover(names []entry.Name) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

@@ -91,11 +91,14 @@ func (s *leases) Lock(ctx context.Context, a *Allowance, k Key, seen Seen, wait 
 		return Attempt{}
 	case result > 0:
 		return Attempt{Lease: s.hold(l), Changed: result == 2}
-	case !wait, Version(handover.Val()) != seen.Handover:
+	case !wait:
 		return Attempt{Busy: true}
 	}
 
 	*a = Allowance{} // from here on it waits for a handler, not for Redis
+	if Version(handover.Val()) != seen.Handover {
+		return Attempt{Busy: true}
+	}
 	timer := time.NewTimer(pollInterval)
 	defer timer.Stop()
 	select {

@@ -67,9 +67,13 @@ func (l *log) beginRound() (r *round, records []Record) {
 func withoutRepeats(records []Record) []Record {
 	last := make(map[entry.Name]int, len(records))
 	for i, r := range records {
-		if r.Kind == Invalidate {
-			last[r.Name] = i
+		if r.Kind != Invalidate {
+			continue
 		}
+		if earlier, ok := last[r.Name]; ok { // old records are sent again after new ones, when Redis has lost the log
+			records[i].At = max(r.At, records[earlier].At)
+		}
+		last[r.Name] = i
 	}
 	kept := records[:0]
 	for i, r := range records {

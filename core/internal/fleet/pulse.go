@@ -39,11 +39,17 @@ func (p *Pulse) Missed(now clock.Time) bool { return int64(now) > p.until.Load()
 func (p *Pulse) Behind(now clock.Time) bool { return p.Missed(now) && p.log.conn.breaker.closed() }
 
 // Await waits for the catching up, if there is any, for as long as the allowance lasts.
-func (p *Pulse) Await(a *Allowance, now clock.Time) {
-	if beat := *p.beat.Load(); p.Missed(now) {
-		c, a := p.log.conn, cmp.Or(a, &Allowance{})
-		a.spent += c.wait(c.ctx, beat, max(a.left(), 0)).charged
+// If it is still behind then, it returns a time within the pause. Otherwise it returns zero.
+func (p *Pulse) Await(a *Allowance, now clock.Time) (paused clock.Time) {
+	beat, until := *p.beat.Load(), clock.Time(p.until.Load())
+	if now <= until {
+		return 0
 	}
+	c, a := p.log.conn, cmp.Or(a, &Allowance{})
+	if a.spent += c.wait(c.ctx, beat, max(a.left(), 0)).charged; p.Behind(now) {
+		return until
+	}
+	return 0
 }
 
 func (p *Pulse) run() {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/seawall/seawall/core/internal/buffers"
+	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/key"
@@ -56,6 +57,7 @@ type Copy struct {
 	*entry.Entry // nil if there is none
 	Source       Source
 	Since        memory.Tick // it reflects every invalidation up to here
+	asked        clock.Time  // when memory, Redis or the origin was asked for it
 	// handover is set if it is another instance's overtaken fill, which reflects only the log up to there.
 	handover *fleet.Position
 }
@@ -76,12 +78,13 @@ type Lookup struct {
 
 	store   *Store
 	arrived Start
+	paused  clock.Time // set if it arrived before the process had caught up with what it slept through then
 }
 
 // Lookup begins a search, with a look in memory. A process that has been paused first catches up with the fleet.
 func (s *Store) Lookup(q Query) *Lookup {
-	s.pulse.Await(q.Allowance, s.Clock.Now())
-	l := &Lookup{Query: q, Found: Found{Key: q.Primary}, store: s, arrived: s.Start()}
+	paused := s.pulse.Await(q.Allowance, s.Clock.Now())
+	l := &Lookup{Query: q, Found: Found{Key: q.Primary}, store: s, arrived: s.Start(), paused: paused}
 	l.CheckMemory()
 	return l
 }
@@ -116,26 +119,26 @@ func (l *Lookup) Tags() []entry.Name {
 
 // CheckMemory looks in memory.
 func (l *Lookup) CheckMemory() {
-	s := l.store
-	if s.pulse.Behind(s.Clock.Now()) {
+	s, now := l.store, l.store.Clock.Now()
+	if s.pulse.Behind(now) {
 		return
 	}
 	since := s.Memory.Tick()
-	e, _, index := s.find([]byte(l.Primary), l.Index, l.Header, s.Clock.Now(), memory.Uncounted)
+	e, _, index := s.find([]byte(l.Primary), l.Index, l.Header, now, memory.Uncounted)
 	l.selectVariant(index)
 	if e != nil && e.Rules != l.Rules.id { // the route has been mounted anew
 		e = l.adopt(e, since)
 	}
 	// A warm-up is for the fleet, so a copy that Redis has lost doesn't count.
 	if l.Purpose != ForWarmUp || !s.Shared {
-		l.offer(Copy{Entry: e, Source: FromMemory, Since: since})
+		l.offer(Copy{Entry: e, Source: FromMemory, Since: since, asked: now})
 	}
 }
 
 // CheckRedis looks in Redis, and keeps in memory what it finds.
 func (l *Lookup) CheckRedis() {
 	s := l.store
-	since := s.Memory.Tick()
+	since, now := s.Memory.Tick(), s.Clock.Now()
 	e, version := s.Fleet.Get(l.Allowance, l.FleetKey(), l.Names)
 	if e != nil && e.IsIndex() && l.Index == nil {
 		s.keep(l.Primary, e, e.Expires, since, l.visit())
@@ -144,7 +147,7 @@ func (l *Lookup) CheckRedis() {
 	}
 	l.Version = version
 	if e != nil && !e.IsIndex() && newer(e, l.Copy.Entry) && newer(e, l.othersCopy.Entry) && l.Budget.Admits(e.Body) {
-		l.offer(Copy{Entry: l.adopt(e, since), Source: FromRedis, Since: since})
+		l.offer(Copy{Entry: l.adopt(e, since), Source: FromRedis, Since: since, asked: now})
 	}
 }
 
@@ -190,6 +193,9 @@ func (l *Lookup) Accept(other Found) bool {
 
 // outdates reports whether the request came after an invalidation that c may not reflect.
 func (l *Lookup) outdates(c Copy) bool {
+	if l.paused != 0 && (c.asked <= l.paused || c.handover != nil) {
+		return true
+	}
 	if c.handover != nil && (!c.handover.Includes(l.arrived.position) || l.arrived.Time > max(c.Born, c.Expires)) {
 		return true
 	}

@@ -66,12 +66,12 @@ func (s *Store) Put(l *Lookup, d Draft) (Found, fleet.Write) {
 	k := l.Primary.Variant(d.Vary, d.Header)
 	e := s.complete(l, d, k)
 	until, since := usefulUntil(e), d.Start.tick
-	found := Found{Copy: Copy{Entry: e, Source: FromFlight, Since: since}, Key: k}
+	found := Found{Copy: Copy{Entry: e, Source: FromFlight, Since: since, asked: d.Start.Time}, Key: k}
 	if len(d.Vary) > 0 {
 		found.Index = variantIndex(d, e, l.Index)
 		s.keep(l.Primary, found.Index, found.Index.Expires, since, l.visit())
 	}
-	write := fleet.Write{Key: fleet.Key{Primary: l.Primary, Variant: k}, Entry: e, Began: d.Start.position}
+	write := fleet.Write{Key: fleet.Key{Primary: l.Primary, Variant: k}, Entry: e, Index: found.Index, Began: d.Start.position}
 	if write.Overtaken = d.Objection == why.Invalidated; write.Overtaken {
 		return found, write
 	} else if d.Objection != why.None {
@@ -80,7 +80,7 @@ func (s *Store) Put(l *Lookup, d Draft) (Found, fleet.Write) {
 	if junk := s.keep(k, e, until, since, l.visit()); junk {
 		return found, fleet.Write{} // it isn't worth Redis's work
 	}
-	write.Index, write.Until, write.Replaces = found.Index, until, l.Version != "" && k == l.Key
+	write.Until, write.Replaces = until, l.Version != "" && k == l.Key
 	write.Wanted = l.Purpose != ForClient && l.Purpose != ForAnonymous
 	write.Valid = func() bool { return !s.Memory.Invalidated(e.Names, since) }
 	return found, write
