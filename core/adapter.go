@@ -28,6 +28,13 @@ type Call struct {
 	Framework interface{ Scheme() string }
 
 	body *key.Body // of a read that has one, once Serve has found that out
+	lot  uint32    // random: whether a hit is audited depends on it
+}
+
+// hasUnkeyedBody reports whether the call has a body that is no part of its key.
+func (c *Call) hasUnkeyedBody() bool {
+	r := c.Request
+	return c.body == nil && (r.ContentLength > 0 || r.ContentLength < 0 && r.ProtoMajor < 3)
 }
 
 // fromProxy reports whether the app can be expected to believe the call's forwarding headers.

@@ -9,8 +9,10 @@ import (
 	"github.com/seawall/seawall/core/internal/coalesce"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/fill"
+	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/observe"
 	"github.com/seawall/seawall/core/internal/reply"
+	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/why"
 )
 
@@ -18,9 +20,11 @@ import (
 func (c client) count(role coalesce.Role, a fill.Answer) {
 	switch {
 	case a.Delegated || a.UseBackup:
+	case c.lookup != nil && c.lookup.Purpose == store.ForAudit:
+		c.done(observe.Request{Outcome: observe.Bypassed, Reason: why.Audit, Waited: c.waited}, a.Status)
 	case a.Reason == why.None, a.Reason == why.Invalidated,
 		role != coalesce.Bypass && (a.Reason == why.Partial || a.Reason == why.Unchecked || fill.Failed(a.Status, a.Reason)):
-		c.done(observe.Request{Outcome: observe.Miss}, a.Status)
+		c.done(observe.Request{Outcome: observe.Miss, Waited: c.waited}, a.Status)
 	default:
 		c.route.advisor.NotCached(a.Reason, func() string {
 			if a.Reason != why.Credentials && a.Reason != why.StrangerRefused && a.Reason != why.NoRoot {
@@ -28,7 +32,7 @@ func (c client) count(role coalesce.Role, a fill.Answer) {
 			}
 			return c.mount.keys.Credential(c.Request, c.mount.policy.Public)
 		})
-		c.done(observe.Request{Outcome: observe.Bypassed, Reason: a.Reason}, a.Status)
+		c.done(observe.Request{Outcome: observe.Bypassed, Reason: a.Reason, Waited: c.waited}, a.Status)
 	}
 }
 
@@ -39,7 +43,11 @@ func (c client) done(e observe.Request, status int) {
 		c.asker.Answered(status)
 	}
 	e.Took = c.cache.clock.Now().Sub(c.began)
+	if e.Outcome >= observe.Shed && e.Outcome != observe.Bypassed {
+		e.Waited = e.Took
+	}
 	c.route.figures.Request(e)
+	c.cache.tracing.Request(c.Request.Context(), c.route.figures.Name, e)
 }
 
 // replay answers with the request's copy.
@@ -54,9 +62,10 @@ var replayed = [...]reply.Status{
 }
 
 func (c client) answer(outcome observe.Outcome, status reply.Status) Result {
-	e := c.lookup.Copy.Entry
-	defer c.done(observe.Request{Outcome: observe.Served(e, outcome)}, e.Status)
-	c.mount.send(&c.Call, c.route, c.traits, e, c.cache.clock.Now(), status)
+	e, now := c.lookup.Copy.Entry, c.cache.clock.Now()
+	defer c.done(observe.Request{Outcome: observe.Served(e, outcome), Source: c.lookup.Copy.Source, Waited: now.Sub(c.began)}, e.Status)
+	notes.Of(c.Request).Include(e, c.cache.clock) // if this is a handler's subrequest, that handler's response ends with e
+	c.mount.send(&c.Call, c.route, c.traits, e, now, status)
 	if e.Is(entry.Unwritten) {
 		return Result{Unwritten: Unwritten{Status: e.Status, ReplayData: e.Body}}
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/seawall/seawall/core/internal/admit"
+	"github.com/seawall/seawall/core/internal/audit"
 	"github.com/seawall/seawall/core/internal/background"
 	"github.com/seawall/seawall/core/internal/buffers"
 	"github.com/seawall/seawall/core/internal/clock"
@@ -16,6 +17,7 @@ import (
 	"github.com/seawall/seawall/core/internal/link"
 	"github.com/seawall/seawall/core/internal/load"
 	"github.com/seawall/seawall/core/internal/observe"
+	"github.com/seawall/seawall/core/internal/shadow"
 	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/tables"
 	"github.com/seawall/seawall/core/internal/tasks"
@@ -39,8 +41,11 @@ type Cache struct {
 	pool    *background.Pool
 	pins    *background.Pins
 	groups  *load.Groups
+	auditor *audit.Auditor
+	shadows *shadow.Simulator
 
 	figures observe.Registry
+	tracing observe.Tracing
 	urls    key.URLNames
 	topics  link.Topics
 	tables  *tables.Registry
@@ -75,12 +80,14 @@ func New(o Options) (*Cache, error) {
 	c.buffers = buffers.New(max(o.MaxMemory/2, 2*o.MaxBody, 16<<20))
 	c.pool = background.NewPool(background.Config{
 		Workers: o.Origin.RefreshWorkers, FillTimeout: o.Origin.FillTimeout,
-		Tasks: c.tasks, Hints: c.hints, Clock: c.clock, Logger: o.Logger,
+		Tasks: c.tasks, Hints: c.hints, Clock: c.clock, Logger: o.Logger, Tracing: &c.tracing,
 	})
 	c.pins = background.NewPins(c.pool, c.store)
+	c.auditor = &audit.Auditor{Store: c.store, Origin: c.origin, Labels: c.labels, Tables: c.tables, Tasks: c.tasks, Logger: o.Logger}
+	c.shadows = shadow.New(c.store, c.tasks)
 	c.groups = &load.Groups{
 		Store: c.store, Flights: c.flights, Origin: c.origin, Pool: c.pool, Figures: &c.figures, Strays: &c.tables.Strays,
-		Labels: c.labels, Version: o.Version, MaxSize: o.MaxBody,
+		Labels: c.labels, Auditor: c.auditor, Version: o.Version, MaxSize: o.MaxBody,
 	}
 	c.fleet.Join(fleet.Instance{Apply: c.follow, SetShare: c.origin.Switch.Follow, Tally: c.tally})
 	return c, nil
@@ -106,6 +113,7 @@ func (c *Cache) tally() (t fleet.Tally) {
 // follow takes a record from the fleet's log.
 func (c *Cache) follow(r fleet.Record) {
 	c.store.Apply(r)
+	c.auditor.Follow(r)
 	switch r.Kind {
 	case fleet.Invalidate, fleet.Expire:
 		c.figures.InvalidationLag.Observe(c.clock.Now().Sub(max(r.At, 0)), 1)

@@ -9,6 +9,7 @@ import (
 	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/link"
 	"github.com/seawall/seawall/core/internal/load"
+	"github.com/seawall/seawall/core/internal/observe"
 	"github.com/seawall/seawall/core/internal/tables"
 )
 
@@ -17,6 +18,8 @@ type hub struct{ c *Cache }
 
 func (h hub) Logger() *slog.Logger               { return h.c.options.Logger }
 func (h hub) Go(work func(context.Context)) bool { return h.c.tasks.Go(work) }
+
+func (h hub) Trace(t observe.Tracer) { h.c.tracing.Use(t) }
 
 func (h hub) Groups() *load.Groups     { return h.c.groups }
 func (h hub) Tables() *tables.Registry { return h.c.tables }

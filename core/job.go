@@ -24,6 +24,8 @@ var purposes = [...]store.Purpose{
 	background.Pin:       store.ForPin,
 	background.Inspect:   store.ForInspection,
 	background.Anonymous: store.ForAnonymous,
+	background.Audit:     store.ForAudit,
+	background.Replay:    store.ForAudit,
 }
 
 // newJob returns a background request that is like r, and has its key.
@@ -31,7 +33,7 @@ func (r *request) newJob(kind background.Kind, like key.Likeness) *background.Jo
 	proxied := r.traits&key.Forwarded != 0 && !r.lookup.Reader.Untrusted
 	return &background.Job{
 		Kind: kind, Root: *r.root, Target: background.TargetOf(r.Request, &r.mount.keys, r.lookup.Key, like, proxied).With(r.body),
-		Primary: r.lookup.Primary, Depth: r.mark.depth, SameClient: like == key.SameClient,
+		Primary: r.lookup.Primary, Depth: r.mark.depth, SameClient: like == key.SameClient, Cause: r.cache.tracing.Cause(r.Request.Context()),
 	}
 }
 
@@ -76,7 +78,11 @@ func (w worker) class() admit.Class {
 }
 
 func (w worker) fetch(role coalesce.Role, ticket *admit.Ticket) Result {
-	answer := w.route.fills.Run(w.order(role, ticket, w.finish))
+	order := w.order(role, ticket, w.finish)
+	if w.job.Audit != nil {
+		order.Audit, order.Witness = w.job.Audit, w.job.Answer.Store
+	}
+	answer := w.route.fills.Run(order)
 	if answer.Rendered != nil && answer.Reason != why.None { // the job may end before the call is told how that went
 		w.report(background.Result{Status: answer.Status, Reason: answer.Reason, Key: w.lookup.Key})
 	}
@@ -85,6 +91,9 @@ func (w worker) fetch(role coalesce.Role, ticket *admit.Ticket) Result {
 
 // finish stores what the worker's own call has produced, and reports it.
 func (w worker) finish(o fill.Outcome) {
+	if w.job.Kind == background.Replay {
+		o = fill.Outcome{Status: o.Status, Reason: why.Audit, Abandoned: o.Abandoned}
+	}
 	refresher{w.request}.withdraw(o)
 	switch found := w.release(o); {
 	case o.Waiters == coalesce.Filled:

@@ -47,7 +47,7 @@ func (c client) miss(query store.Query) Result {
 		return c.answer(observe.Miss, reply.Forwarded(old, c.began, t.anonymous.Objection))
 	case t.role == coalesce.Served:
 		refresher{c.request}.start()
-		return c.replay()
+		return c.replayOrAudit()
 	case t.role == coalesce.Refused:
 		return c.turnedAway(t.refusal)
 	case query.Directives.OnlyIfCached:
@@ -186,6 +186,7 @@ func (c client) callAs(role coalesce.Role) admit.Call {
 
 // forward calls the handler.
 func (c client) forward(order fill.Order) Result {
+	c.waited = c.cache.clock.Now().Sub(c.began)
 	answer := fill.Answer{Status: http.StatusInternalServerError, Reason: cmp.Or(order.Reason, why.Incomplete)} // if it panics
 	defer func() { c.count(order.Role, answer) }()
 	if answer = c.route.fills.Run(order); answer.UseBackup {

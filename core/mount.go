@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/seawall/seawall/core/internal/audit"
 	"github.com/seawall/seawall/core/internal/buffers"
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
@@ -29,6 +30,7 @@ type Mount struct {
 	keys   key.Rules
 	judge  judge.Rules
 	ages   store.Rules
+	audits audit.Rate
 	routes routes
 	skips  atomic.Bool // it has left a request to a mount further out
 }
@@ -44,6 +46,7 @@ func (c *Cache) Mount(p Policy) *Mount {
 	}
 	m := &Mount{cache: c, policy: p, keys: p.keyRules(), ages: p.ages().Rules()}
 	m.judge = judge.Rules{Keys: &m.keys, Limits: m.ages.Limits, MaxBody: c.options.MaxBody}
+	m.audits, _ = audit.RateOf(p.Audit, "") // it is valid
 	c.urls.Ignore(m.keys.IgnoreQuery)
 	return m
 }
@@ -51,7 +54,7 @@ func (c *Cache) Mount(p Policy) *Mount {
 // Hit answers the call if memory has a fresh copy, without allocating.
 func (m *Mount) Hit(call *Call) bool {
 	mark := markOf(call.Request)
-	if mark.job != nil || mark.fill != nil || m.exempts(call) != why.None {
+	if mark.job != nil || mark.fill != nil || m.policy.Shadow || m.exempts(call) != why.None {
 		return false
 	}
 	s := scratches.Get().(*scratch)
@@ -62,30 +65,32 @@ func (m *Mount) Hit(call *Call) bool {
 
 func (m *Mount) hit(call *Call, depth uint8, s *scratch) bool {
 	c, route := m.cache, m.routeFor(call.Pattern)
-	now, visit := c.clock.Now(), s.visit()
+	now, visit, book := c.clock.Now(), s.visit(), notes.Of(call.Request)
+	call.lot = s.random
 	k, traits, reason := m.appendKey(s.key[:0], route, depth, call)
 	if reason != why.None || m.policy.HonorRequest && traits&key.HasDirectives != 0 {
 		return false
 	}
 	e := c.store.Fresh(k, call.Request.Header, &m.ages, now, visit)
-	if e == nil || e.Is(entry.Unwritten) {
+	if e == nil || e.Is(entry.Unwritten) || book.Audit() != nil || route.audits.Wants(m.audits, call.lot, k) {
 		return false
 	}
 	if (e.Restricted() || traits&key.SignedIn != 0) && !e.Answers(m.reader(call, traits, s.key[:0])) {
 		return false
 	}
+	book.Include(e, c.clock)
 	m.send(call, route, traits, e, now, reply.FromMemory)
-	route.figures.Hit(s.stripe, observe.Served(e, observe.Memory))
+	outcome := observe.Served(e, observe.Memory)
+	route.figures.Hit(s.stripe, outcome)
+	c.tracing.Hit(call.Request.Context(), route.figures.Name, outcome)
 	if visit == memory.Sampled {
 		route.figures.Latency.Observe(c.clock.Now().Sub(now), memory.SampleRate)
 	}
 	return true
 }
 
-// send answers a call with an entry. If the call is a handler's subrequest, that
-// handler's own response ends with the entry.
+// send answers a call with an entry.
 func (m *Mount) send(call *Call, route *route, traits key.Traits, e *entry.Entry, now clock.Time, status reply.Status) {
-	notes.Of(call.Request).Include(e, m.cache.clock)
 	if len(e.Body) > buffers.FreeHit {
 		route.fills.Budget.Hold(e.Body)
 		defer route.fills.Budget.Release(e.Body)
@@ -110,6 +115,8 @@ func (m *Mount) Serve(call *Call, down Downstream) Result {
 	switch reason := m.exempts(&r.Call); {
 	case reason == why.Method && r.mark.job != nil && r.mark.job.Sent(r.Request):
 		return r.replayedAsWrite()
+	case m.policy.Shadow:
+		return r.inShadow(reason)
 	case reason == why.Method && !rfc.Safe(r.Request.Method):
 		return r.write()
 	case reason == why.Skipped, m.cache.tasks.Closed():
@@ -154,20 +161,24 @@ func (m *Mount) exempts(call *Call) why.Reason {
 // appendKey appends a read's key to b, or says why it must not be cached.
 func (m *Mount) appendKey(b []byte, route *route, depth uint8, call *Call) ([]byte, key.Traits, why.Reason) {
 	r, outer := call.Request, call.Writer.Header()
-	if !call.Scoped && m.policy.Scope != nil {
-		call.Scoped, call.Scope = true, m.policy.Scope(r)
-	}
+	m.findScope(call)
 	start := route.key.At(depth)
 	b, traits, reason := m.keys.Append(b, &start, r, call.body, call.Scope, outer)
 	switch {
 	case call.Scoped && call.Scope == "" && !m.policy.Public:
 		reason = why.EmptyScope
-	case call.body == nil && (r.ContentLength > 0 || r.ContentLength < 0 && r.ProtoMajor < 3):
+	case call.hasUnkeyedBody():
 		reason = why.Request
 	case len(outer) > 0:
 		reason = cmp.Or(m.judge.Outer(outer, call.Scope != ""), reason)
 	}
 	return b, traits, reason
+}
+
+func (m *Mount) findScope(call *Call) {
+	if !call.Scoped && m.policy.Scope != nil {
+		call.Scoped, call.Scope = true, m.policy.Scope(call.Request)
+	}
 }
 
 // reader returns who a call is, as far as entries care. It uses b as scratch space.

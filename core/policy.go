@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/seawall/seawall/core/internal/audit"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/rfc"
 	"github.com/seawall/seawall/core/internal/store"
@@ -104,6 +105,16 @@ type Policy struct {
 	// Fallback answers when the origin can't be asked and no copy may be
 	// served. Its response is never stored. Default: 503 with Retry-After.
 	Fallback http.Handler
+
+	// Audit is the share of hits that are checked against the origin, one at a
+	// time and only while it has room. Default: at most one in 1,000 and one every
+	// 10 s, after the route's first 10,000. Negative: none.
+	Audit float64
+
+	// Shadow serves nothing and limits nothing: every request reaches its handler,
+	// and its response is left as it is. Stats and the admin page say what the rest
+	// of the policy would have done. Default: off.
+	Shadow bool
 }
 
 // Refresh is a way to rebuild an expired entry. Either way, one request in the
@@ -126,6 +137,9 @@ func (p *Policy) validate() error {
 		return fmt.Errorf("Policy.Refresh is %d; want Mutex or Logical", p.Refresh)
 	}
 	if err := p.ages().Validate("Policy"); err != nil {
+		return err
+	}
+	if _, err := audit.RateOf(p.Audit, "Policy"); err != nil {
 		return err
 	}
 	for _, name := range p.IgnoreHeaders {

@@ -1,14 +1,13 @@
 package core
 
 import (
-	"context"
-
 	"github.com/seawall/seawall/core/internal/background"
 	"github.com/seawall/seawall/core/internal/fill"
 	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/hint"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/rfc"
+	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/why"
 )
 
@@ -58,9 +57,11 @@ func (c *Cache) refreshed(k key.Key, r background.Result) {
 // handler's definite word that the page is no longer to be had, or shared.
 func (f refresher) withdraw(o fill.Outcome) {
 	r, look := f.r, f.r.lookup
+	if look.Purpose == store.ForAudit {
+		return // the check ends the copy, once it knows why that is wrong
+	}
 	if o.Withdraws(look.Copy.Entry) && (!o.Ambiguous() || r.route.figures.Health.Believe(look.Key, r.cache.clock.Now())) {
-		// An error means that Redis is away, and the invalidation is delivered later.
-		_ = r.cache.store.Invalidate(context.WithoutCancel(r.Request.Context()), fleet.Invalidate, look.CopyName())
+		r.cache.store.Withdraw(r.Request.Context(), fleet.Invalidate, look.CopyName())
 	}
 }
 

@@ -39,6 +39,7 @@ func (r *request) noteFilled(found store.Found) {
 	r.notePublic(found)
 	r.route.hasFilled.Store(true)
 	r.route.figures.Health.Filled()
+	r.route.audits.Filled(found.Copy.Names)
 	notes.Of(r.Request).Include(found.Copy.Entry, r.cache.clock)
 }
 

@@ -2,7 +2,9 @@ package core
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"net/http"
+	"time"
 
 	"github.com/seawall/seawall/core/internal/admit"
 	"github.com/seawall/seawall/core/internal/ask"
@@ -35,6 +37,7 @@ type request struct {
 	nested bool            // a handler has made it
 
 	began     clock.Time
+	waited    time.Duration // until its handler was called
 	allowance fleet.Allowance
 	traits    key.Traits
 	root      *background.Root // nil if no background request can be sent
@@ -50,6 +53,9 @@ func (m *Mount) newRequest(call *Call, down Downstream) *request {
 	}
 	if r.mark.fill != nil && r.mark.fill.Passed(r.Request) {
 		r.nested = r.mark.outer.nested
+	}
+	if r.lot == 0 {
+		r.lot = rand.Uint32()
 	}
 	return r
 }
@@ -72,9 +78,13 @@ func (r *request) query() (store.Query, why.Reason) {
 	if r.job != nil && r.job.Target.Proxied && r.Framework == nil {
 		reader.Untrusted = false // it stands for the proxy's clients, though it has a stranger's address
 	}
+	purpose := store.ForClient
+	if notes.Of(r.Request).Audit() != nil { // it is a part of a page that is being checked
+		purpose = store.ForAudit
+	}
 	return store.Query{
 		Primary: key.Key(k), Header: r.Request.Header, Names: m.keys.Names(r.Request), Rules: &m.ages,
-		Reader: reader, Directives: directives, Allowance: &r.allowance, Budget: r.route.fills.Budget,
+		Purpose: purpose, Reader: reader, Directives: directives, Allowance: &r.allowance, Budget: r.route.fills.Budget,
 	}, why.None
 }
 
@@ -141,7 +151,7 @@ func (r *request) sender() admit.Client {
 func (r *request) order(role coalesce.Role, ticket *admit.Ticket, report func(fill.Outcome)) fill.Order {
 	return fill.Order{
 		Writer: r.Writer, Request: r.Request, Next: r.next, Role: role, Ticket: ticket,
-		Lookup: r.lookup, Scoped: r.Scope != "", Partial: r.partial(), Report: report,
+		Lookup: r.lookup, Scoped: r.Scope != "", Partial: r.partial(), Report: report, Audit: notes.Of(r.Request).Audit(),
 		Admitted: role != coalesce.Bypass || r.nested && notes.Of(r.Request).IsAdmitted(),
 	}
 }

@@ -7,11 +7,13 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/seawall/seawall/core/internal/audit"
 	"github.com/seawall/seawall/core/internal/background"
 	"github.com/seawall/seawall/core/internal/fill"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/limit"
 	"github.com/seawall/seawall/core/internal/observe"
+	"github.com/seawall/seawall/core/internal/shadow"
 )
 
 // A route is one pattern under one mount.
@@ -22,6 +24,8 @@ type route struct {
 	figures *observe.Route
 	advisor *observe.Advisor
 	limit   *limit.Route
+	audits  *audit.Route
+	shadow  *shadow.Route // nil unless the policy has Shadow
 	// broad says that it covers pages of many kinds, so each shape of path has a limit of its own.
 	broad bool
 
@@ -70,7 +74,7 @@ func (m *Mount) addRoute(pattern string) *route {
 func (m *Mount) newRoute(pattern string) *route {
 	c := m.cache
 	figures := c.figures.Route(cmp.Or(m.policy.Name, pattern, "*"))
-	return &route{
+	r := &route{
 		pattern: pattern,
 		key:     m.keys.Route(m.policy.Name, pattern, m.policy.Refresh == Logical).In(c.options.Version),
 		fills: fill.Route{
@@ -81,7 +85,12 @@ func (m *Mount) newRoute(pattern string) *route {
 		advisor: observe.NewAdvisor(c.options.Logger, figures.Name),
 		limit:   c.origin.Route(figures.Name),
 		broad:   m.policy.Name != "" || catchesAll(pattern),
+		audits:  c.auditor.Route(figures),
 	}
+	if p := &m.policy; p.Shadow {
+		r.shadow = c.shadows.Route(figures.Name, shadow.Policy{Keys: m.keys, Ages: p.ages(), Scoped: p.Scope != nil, MaxBody: c.options.MaxBody, Start: r.key})
+	}
+	return r
 }
 
 // catchesAll reports whether there may be another router behind a pattern.

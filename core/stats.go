@@ -99,6 +99,8 @@ type RouteStats struct {
 
 	Origin OriginStats
 	Limit  LimitStats
+	Audit  AuditStats
+	Shadow *ShadowStats // nil unless its policy has Shadow
 }
 
 // LimitStats describe the limit that a route has found for itself. Where a mount
@@ -155,6 +157,7 @@ func (c *Cache) Stats() Stats {
 	for _, route := range c.figures.Routes() {
 		stats, limit := routeStats(route), c.origin.Route(route.Name).Status()
 		stats.Limit = LimitStats{Calls: limit.Limit, Queued: limit.Queued, Wait: limit.Wait, HeldBack: limit.HeldBack}
+		stats.Audit, stats.Shadow = c.auditStats(route), (*ShadowStats)(c.shadows.Report(route.Name))
 		s.Routes, s.Gate.Queued = append(s.Routes, stats), s.Gate.Queued+limit.Queued
 	}
 	return s

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"context"
 	"net/http"
 	"net/url"
 	"slices"
@@ -22,17 +21,9 @@ import (
 // write passes an unsafe request on and, if it succeeds, invalidates what it
 // changed (RFC 9111 §4.4) before its client can learn of the success.
 func (r *request) write() Result {
-	path, query := key.Target(r.Request)
-	target, err := key.ParseURL(path + "?" + query)
-	if err != nil { // as for CONNECT
+	if r.target() == nil {
 		return r.leaveAlone(why.Method)
 	}
-	var names []entry.Name
-	invalidate := func() {
-		// An error means that Redis is away, which is logged, and delivery is deferred.
-		_ = r.cache.store.Invalidate(context.WithoutCancel(r.Request.Context()), fleet.Invalidate, names...)
-	}
-
 	class := admit.Write
 	if !rfc.Writes(r.Request.Method) { // a handler that takes any method will answer it as a read
 		class = admit.Other
@@ -41,19 +32,34 @@ func (r *request) write() Result {
 	if ticket == nil {
 		return client{r}.turnedAway(refusal)
 	}
-	order, sentEarly := r.order(coalesce.Bypass, ticket, func(fill.Outcome) {}), false
+	var sentEarly *capture.Response
+	order := r.order(coalesce.Bypass, ticket, func(fill.Outcome) {})
 	order.Reason, order.Admitted = why.Method, order.Admitted || class == admit.Write
 	order.BeforeSend = func(response capture.Response, running bool) {
-		if response.Status < http.StatusBadRequest {
-			names, sentEarly = changed(&r.cache.urls, r.Request, target, response.Fields), running
-			invalidate()
+		if r.invalidateChanged(response); running {
+			sentEarly = &response
 		}
 	}
 	result := client{r}.forward(order)
-	if sentEarly { // the handler may have written to its database since
-		invalidate()
+	if sentEarly != nil { // the handler may have written to its database since
+		r.invalidateChanged(*sentEarly)
 	}
 	return result
+}
+
+// target returns the URL that the client has sent, or nil if that is none, as for CONNECT.
+func (r *request) target() *url.URL {
+	path, query := key.Target(r.Request)
+	target, _ := key.ParseURL(path + "?" + query)
+	return target
+}
+
+// invalidateChanged follows a write.
+func (r *request) invalidateChanged(response capture.Response) {
+	if target := r.target(); target != nil && response.Status < http.StatusBadRequest {
+		// An error means that Redis is away, which is logged, and delivery is deferred.
+		_ = r.cache.store.Invalidate(r.Request.Context(), fleet.Invalidate, changed(&r.cache.urls, r.Request, target, response.Fields)...)
+	}
 }
 
 // changed returns the names that a successful write invalidates.

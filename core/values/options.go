@@ -48,6 +48,10 @@ type Options struct {
 	// Exists is asked on a miss. If it reports false, Get returns ErrNotFound and
 	// the loader is not called. A bloom.Filter's Has fits. Default: none.
 	Exists func(ctx context.Context, key string) bool
+
+	// Audit is the share of hits that are checked against the loader, in the
+	// background. Default: a trickle, as in a core.Policy. Negative: none.
+	Audit float64
 }
 
 func (o *Options) validate() error {

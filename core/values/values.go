@@ -19,7 +19,9 @@ import (
 	"slices"
 
 	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/internal/audit"
 	"github.com/seawall/seawall/core/internal/codec"
+	"github.com/seawall/seawall/core/internal/digest"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/link"
 	"github.com/seawall/seawall/core/internal/load"
@@ -59,13 +61,17 @@ func New[T any](c *core.Cache, o Options, loader func(ctx context.Context, key s
 	if err := o.validate(); err != nil {
 		return nil, fmt.Errorf("seawall: %w", err)
 	}
+	audits, err := audit.RateOf(o.Audit, "values.Options")
+	if err != nil {
+		return nil, fmt.Errorf("seawall: %w", err)
+	}
 	coder, err := codec.New[T]()
 	if err != nil {
 		return nil, fmt.Errorf("seawall: values: %w", err)
 	}
 
 	g := &Group[T]{codec: coder, hub: link.Of(c)}
-	cfg := load.Config{Name: o.Name, Shape: coder.Shape, Rules: o.ages().Rules(), Exists: o.Exists}
+	cfg := load.Config{Name: o.Name, Shape: coder.Shape, Rules: o.ages().Rules(), Exists: o.Exists, Audit: audits, Digest: g.digest}
 	cfg.Rules.Decode = g.decodeForAll
 	cfg.Load = func(ctx context.Context, key string) ([]byte, error) {
 		v, err := loader(ctx, key)
@@ -126,6 +132,11 @@ func (g *Group[T]) decode(b []byte) (T, error) {
 		err = fmt.Errorf("seawall: a value of %s can't be read back: %w", g.entries.Name, err)
 	}
 	return v, err
+}
+
+func (g *Group[T]) digest(b []byte) *digest.Digest {
+	v, _ := g.decode(b) // decodeForAll has read it before
+	return digest.OfValue(reflect.ValueOf(&v).Elem())
 }
 
 // decodeForAll checks that b can be read, and returns its value if assigning that makes a copy.

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,7 +23,7 @@ import (
 	"github.com/seawall/seawall/core/sqltags"
 )
 
-var long = flag.Bool("long", false, "send the blog 60,000 requests, and compare the ways to invalidate")
+var long = flag.Bool("long", false, "send the blog 60,000 requests, compare the ways to invalidate, and leave out each invalidation")
 
 // Each read is checked against an instance that caches nothing. The share saved
 // is of all statements, writes and the cold start included.
@@ -38,17 +40,17 @@ func TestMixOfVisitorsGetsRightAnswersFromFewerQueries(t *testing.T) {
 				traffic := newTraffic()
 				for range requests {
 					r := traffic.next(t.Context())
-					before := cached.statements
+					before := cached.statements.Load()
 					got := cached.answer(r)
 					if r.Method != http.MethodGet {
-						uncached.statements += cached.statements - before
+						uncached.statements.Add(cached.statements.Load() - before)
 					} else if want := uncached.answer(r); got != want {
 						t.Fatalf("%s with %s:\n got %s\nwant %s", r.URL, r.Header["Cookie"], got, want)
 					}
 					time.Sleep(10 * time.Millisecond)
 				}
-				saved := 1 - float64(cached.statements)/float64(uncached.statements)
-				t.Logf("%d of %d statements: %.1f%% saved", cached.statements, uncached.statements, 100*saved)
+				saved := 1 - float64(cached.statements.Load())/float64(uncached.statements.Load())
+				t.Logf("%d of %d statements: %.1f%% saved", cached.statements.Load(), uncached.statements.Load(), 100*saved)
 				if way == "sqltags" && saved < least {
 					t.Errorf("want %.0f%% at least", 100*least)
 				}
@@ -61,10 +63,13 @@ func TestMixOfVisitorsGetsRightAnswersFromFewerQueries(t *testing.T) {
 type instance struct {
 	logger.Interface
 	http.Handler
-	statements int
+	cache      *core.Cache
+	statements atomic.Int64
 }
 
-func (in *instance) Trace(context.Context, time.Time, func() (string, int64), error) { in.statements++ }
+func (in *instance) Trace(context.Context, time.Time, func() (string, int64), error) {
+	in.statements.Add(1)
+}
 
 func (in *instance) answer(r *http.Request) string {
 	w := httptest.NewRecorder()
@@ -100,10 +105,10 @@ func start(t *testing.T, dsn, way string, ttl time.Duration) *instance {
 	}
 	db = db.Session(&gorm.Session{Logger: in})
 	var s store = gormStore{db}
-	if way == "hand-written" {
-		s = taggedStore{gormStore{db}, cache}
+	if omission, tagged := strings.CutPrefix(way, "hand-written"); tagged {
+		s = taggedStore{gormStore{db}, cache, strings.TrimPrefix(omission, ", ")}
 	}
-	in.Handler = must(newBlog(cache, s, ttl))
+	in.cache, in.Handler = cache, must(newBlog(cache, s, ttl))
 	cache.Attach(in)
 	return in
 }

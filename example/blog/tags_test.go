@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"gorm.io/gorm"
 
@@ -33,7 +35,8 @@ func tagTables(cache *core.Cache, db *gorm.DB) error {
 // A taggedStore has the tags and invalidations that a careful programmer would write.
 type taggedStore struct {
 	gormStore
-	cache *core.Cache
+	cache    *core.Cache
+	omission string // an invalidation that is left out, such as "edit without article"
 }
 
 func tag(kind string, id int64) string { return fmt.Sprint(kind, ":", id) }
@@ -94,45 +97,48 @@ func (s taggedStore) follows(ctx context.Context, user int64) ([]int64, error) {
 	return s.gormStore.follows(ctx, user)
 }
 
-func (s taggedStore) ends(ctx context.Context, err error, tags ...string) error {
+func (s taggedStore) ends(ctx context.Context, write string, err error, tags ...string) error {
 	if err != nil {
 		return err
 	}
-	return s.cache.InvalidateTags(ctx, tags...)
+	return s.cache.InvalidateTags(ctx, slices.DeleteFunc(tags, func(tag string) bool {
+		kind, _, _ := strings.Cut(tag, ":")
+		return write+" without "+kind == s.omission
+	})...)
 }
 
 func (s taggedStore) publish(ctx context.Context, w write) error {
-	return s.ends(ctx, s.gormStore.publish(ctx, w), "articles")
+	return s.ends(ctx, "publish", s.gormStore.publish(ctx, w), "articles")
 }
 
 func (s taggedStore) edit(ctx context.Context, w write) error {
-	return s.ends(ctx, s.gormStore.edit(ctx, w), tag("article", w.id))
+	return s.ends(ctx, "edit", s.gormStore.edit(ctx, w), tag("article", w.id))
 }
 
 func (s taggedStore) withdraw(ctx context.Context, w write) error {
-	return s.ends(ctx, s.gormStore.withdraw(ctx, w), "articles", tag("article", w.id), tag("comments", w.id), tag("withdrawn", w.id))
+	return s.ends(ctx, "withdraw", s.gormStore.withdraw(ctx, w), "articles", tag("article", w.id), tag("comments", w.id), tag("withdrawn", w.id))
 }
 
 func (s taggedStore) comment(ctx context.Context, w write) error {
-	return s.ends(ctx, s.gormStore.comment(ctx, w), tag("comments", w.id))
+	return s.ends(ctx, "comment", s.gormStore.comment(ctx, w), tag("comments", w.id))
 }
 
 func (s taggedStore) favourite(ctx context.Context, w write) error {
-	return s.ends(ctx, s.gormStore.favourite(ctx, w), tag("article", w.id), tag("favourites", w.user))
+	return s.ends(ctx, "favourite", s.gormStore.favourite(ctx, w), tag("article", w.id), tag("favourites", w.user))
 }
 
 func (s taggedStore) unfavourite(ctx context.Context, w write) error {
-	return s.ends(ctx, s.gormStore.unfavourite(ctx, w), tag("article", w.id), tag("favourites", w.user))
+	return s.ends(ctx, "unfavourite", s.gormStore.unfavourite(ctx, w), tag("article", w.id), tag("favourites", w.user))
 }
 
 func (s taggedStore) follow(ctx context.Context, w write) error {
-	return s.ends(ctx, s.gormStore.follow(ctx, w), tag("followers", w.id), tag("follows", w.user))
+	return s.ends(ctx, "follow", s.gormStore.follow(ctx, w), tag("followers", w.id), tag("follows", w.user))
 }
 
 func (s taggedStore) unfollow(ctx context.Context, w write) error {
-	return s.ends(ctx, s.gormStore.unfollow(ctx, w), tag("followers", w.id), tag("follows", w.user))
+	return s.ends(ctx, "unfollow", s.gormStore.unfollow(ctx, w), tag("followers", w.id), tag("follows", w.user))
 }
 
 func (s taggedStore) describe(ctx context.Context, w write) error {
-	return s.ends(ctx, s.gormStore.describe(ctx, w), tag("user", w.user))
+	return s.ends(ctx, "describe", s.gormStore.describe(ctx, w), tag("user", w.user))
 }

@@ -265,6 +265,9 @@ func (o *Origin) charge(c Call) (wait time.Duration, spent bool) {
 	return min(time.Until(grant.Reset), window.Period), grant.Calls == 0
 }
 
+// HasRoom reports whether the origin is open and well, and can be given work that nobody needs.
+func (o *Origin) HasRoom() bool { return o.Switch.Share() == 1 && o.limits.Healthy() }
+
 // Load returns how many fills hold a ticket, and how many wait for one.
 func (o *Origin) Load() (inFlight, queued int) { return o.fills.Load() }
 

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/admit"
@@ -16,6 +17,8 @@ import (
 	"github.com/seawall/seawall/core/internal/fill"
 	"github.com/seawall/seawall/core/internal/header"
 	"github.com/seawall/seawall/core/internal/key"
+	"github.com/seawall/seawall/core/internal/notes"
+	"github.com/seawall/seawall/core/internal/observe"
 	"github.com/seawall/seawall/core/internal/rfc"
 	"github.com/seawall/seawall/core/internal/why"
 )
@@ -30,7 +33,13 @@ const (
 	Pin
 	Inspect
 	Anonymous // fills or checks an entry for a client, who waits for it
+	Audit     // fetches an entry again, though it is fresh
+	Replay    // likewise, as one client would; its answer is not stored
 )
+
+func (k Kind) String() string {
+	return [...]string{Refresh: "refresh", WarmUp: "warm", Pin: "pin", Inspect: "inspect", Anonymous: "anonymous", Audit: "audit", Replay: "audit"}[k]
+}
 
 // A Job is one background request. It travels with that request, and the mount
 // that it reaches reports on it.
@@ -50,12 +59,22 @@ type Job struct {
 	Every   time.Duration                   // of a pin: how often it is refreshed
 	OnWrite func() (done func(stored bool)) // of a warm-up: its entry is on its way to Redis
 
+	Audit  *notes.Audit                // of an audit or a replay
+	Answer atomic.Pointer[entry.Entry] // what the handler has answered to that
+
+	Cause observe.Cause // Default: whoever runs the job
+
 	pool          *Pool
 	cancel        context.CancelFunc
 	mu            sync.Mutex
 	result        *Result
 	reported      chan struct{} // closed by the first report
 	arrived, late bool          // an anonymous request has reached its mount, or is no longer to
+}
+
+// Again returns a job for the same request as j's, which a client has prompted.
+func (j *Job) Again() *Job {
+	return &Job{Kind: j.Kind, Root: j.Root, Target: j.Target, Primary: j.Primary, Depth: j.Depth, SameClient: j.SameClient, Audit: j.Audit, Cause: j.Cause}
 }
 
 // A Carrier holds a job as the body of its request's Response, a field that

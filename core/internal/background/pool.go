@@ -18,6 +18,7 @@ import (
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/hint"
 	"github.com/seawall/seawall/core/internal/key"
+	"github.com/seawall/seawall/core/internal/observe"
 	"github.com/seawall/seawall/core/internal/queue"
 	"github.com/seawall/seawall/core/internal/tasks"
 )
@@ -42,6 +43,7 @@ type Config struct {
 	Hints       *hint.Table
 	Clock       clock.Clock
 	Logger      *slog.Logger
+	Tracing     *observe.Tracing
 }
 
 // A Pool runs jobs. It is safe for concurrent use.
@@ -155,6 +157,9 @@ func (p *Pool) Ask(caller context.Context, j *Job) Result {
 // begin returns the context for a job's request. It ends with the caller's, and
 // has none of its values: they may say who the caller is.
 func (p *Pool) begin(caller context.Context, j *Job) context.Context {
+	if j.Cause == nil {
+		j.Cause = p.Tracing.Cause(caller)
+	}
 	deadline := time.Now().Add(p.jobTimeout())
 	if sooner, ok := caller.Deadline(); ok && sooner.Before(deadline) {
 		deadline = sooner
@@ -173,7 +178,11 @@ func (p *Pool) send(ctx context.Context, j *Job, done func()) <-chan Result {
 	r, err := j.Target.request(ctx, j, p.PrivateProxies.Load())
 	if err != nil || !p.Tasks.Go(func(context.Context) {
 		defer done()
-		ended <- Result{Status: p.serve(j, r), Intercepted: true}
+		traced, end := j.Cause(ctx, j.Kind.String())
+		unreported := Result{Status: p.serve(j, r.WithContext(traced)), Intercepted: true}
+		result := j.resultOr(unreported)
+		end(observe.Ended{Route: result.Route, Status: cmp.Or(result.Status, result.Outcome.Status), Err: result.Err})
+		ended <- unreported
 	}) {
 		done()
 		ended <- Result{Err: cmp.Or(err, tasks.ErrClosed)}

@@ -22,10 +22,11 @@ const SlowClient = 5 * time.Millisecond
 // A Mode is what a Recorder does with the body.
 type Mode uint8
 
-// The modes. Before it chooses Tee or Pass, the caller sends the header.
+// The modes. Before it chooses Tee, Copy or Pass, the caller sends the header.
 const (
 	Hold Mode = iota // keep it, and send nothing
 	Tee              // keep it, and send it without ever waiting for the client
+	Copy             // keep it, and send it as it comes
 	Pass             // send it, and keep nothing
 	Drop             // neither
 )
@@ -125,8 +126,9 @@ func (r *Recorder) inform(status int) {
 
 // ask changes the mode, and deals with the bytes kept so far.
 func (r *Recorder) ask(event Event) {
+	sent := r.mode == Copy
 	r.mode = r.decide(event, r.SoFar())
-	if r.mode == Pass {
+	if r.mode == Pass && !sent {
 		defer r.watchWrite()()
 		r.pump.finish(r.client, r.body)
 	}
@@ -156,7 +158,10 @@ func (r *Recorder) Close() {
 	r.body, r.charged = nil, 0
 }
 
-func (r *Recorder) keeps() bool { return r.mode == Hold || r.mode == Tee }
+func (r *Recorder) keeps() bool { return r.mode < Pass }
+
+// Flowed reports whether the body has not been kept.
+func (r *Recorder) Flowed() bool { return !r.keeps() }
 
 // Write takes part of the body.
 func (r *Recorder) Write(p []byte) (int, error) {
@@ -173,6 +178,9 @@ func (r *Recorder) Write(p []byte) (int, error) {
 		return r.client.Write(p)
 	case Hold, Tee:
 		r.body = append(r.body, p...)
+	case Copy:
+		r.body = append(r.body, p...)
+		return r.client.Write(p)
 	}
 	return len(p), nil
 }
@@ -202,7 +210,7 @@ func (r *Recorder) FlushError() error {
 	switch r.mode {
 	case Tee:
 		r.pump.offer(r.client, r.body)
-	case Pass:
+	case Copy, Pass:
 		return http.NewResponseController(r.client).Flush()
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/seawall/seawall/core/internal/coalesce"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/reply"
+	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/why"
 )
 
@@ -62,6 +63,8 @@ func (c *client) header() http.Header { return c.order.Writer.Header() }
 
 func (c *client) status(reason why.Reason) reply.Status {
 	switch l := c.order.Lookup; {
+	case l != nil && l.Purpose == store.ForAudit:
+		return reply.Bypassed(why.Audit)
 	case l == nil, reason != why.None && c.order.Role == coalesce.Bypass:
 		return reply.Bypassed(reason)
 	default:

@@ -1,7 +1,7 @@
 package fill
 
 import (
-	"context"
+	"cmp"
 	"net/http"
 	"slices"
 	"sync"
@@ -14,6 +14,7 @@ import (
 	"github.com/seawall/seawall/core/internal/judge"
 	"github.com/seawall/seawall/core/internal/notes"
 	"github.com/seawall/seawall/core/internal/reply"
+	"github.com/seawall/seawall/core/internal/rfc"
 	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/why"
 )
@@ -34,6 +35,10 @@ func (c *Call) conclude(r capture.Response) Answer {
 	c.verdict = judge.End(c.verdict, r)
 	if r.Failed && !c.client.headerSent { // it may have said so after it had started
 		c.useBackup = c.wantsBackup(r)
+	}
+
+	if c.order.Witness != nil && !r.Broken && !r.Failed && !rfc.Troubled(r.Status) && !c.recorder.Flowed() {
+		c.order.Witness(judge.Plain(r))
 	}
 
 	switch {
@@ -86,7 +91,9 @@ func (c *Call) share(d store.Draft, v judge.Verdict) why.Reason {
 		o = unshared(o.Status, v.Reason)
 	case d.Objection == why.PerClient:
 		o = unshared(o.Status, why.PerClient)
-		o.Detail = judge.Difference(d.Entry, c.order.Anonymous.Entry) + " differs"
+		if other := c.order.Anonymous; other != nil {
+			o.Detail = cmp.Or(judge.Difference(d.Entry, other.Entry), "what an audit has compared") + " differs"
+		}
 	case c.order.Anonymous != nil:
 		o.Draft = c.order.Anonymous.MatchedBy(d.Reader.Untrusted)
 	case d.Life.Fresh+d.Life.Stale <= 0:
@@ -127,8 +134,7 @@ func (c *Call) sendAndShare(r capture.Response) why.Reason {
 		return c.share(d, atEnd)
 	}
 	if objected {
-		// An error means that Redis is away, and the invalidation is delivered later.
-		_ = c.route.Store.Invalidate(context.WithoutCancel(c.request.Context()), fleet.Invalidate, c.order.Lookup.Names[0])
+		c.route.Store.Withdraw(c.request.Context(), fleet.Invalidate, c.order.Lookup.Names[0])
 	}
 	return reason
 }

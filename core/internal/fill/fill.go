@@ -65,6 +65,11 @@ type Order struct {
 	HideReferer bool
 	Admitted    bool // as in notes.Book
 
+	// Audit is set if the call is part of one, and Witness if that wants the
+	// response. It gets only a whole one, from an origin that is well.
+	Audit   *notes.Audit
+	Witness func(*entry.Entry)
+
 	// BeforeSend is set for a write, and sees the response before its client does.
 	// Running says that the handler has not yet returned.
 	BeforeSend func(r capture.Response, running bool)
@@ -139,6 +144,7 @@ func (rt *Route) Run(o Order) Answer {
 	c.recorder = capture.New(o.Writer, rt.Rules.MaxBody, rt.Budget, c.decide)
 	defer c.recorder.Close()
 	c.recorder.Book().Admitted.Store(o.Admitted)
+	c.recorder.Book().Auditing = o.Audit
 	if o.Reason == why.None {
 		defer rt.Strays.Watch(o.Request.Context(), c.recorder.Book())()
 	}

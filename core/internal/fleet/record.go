@@ -15,7 +15,7 @@ import (
 type Record struct {
 	Kind  Kind
 	Name  entry.Name
-	Topic uint64     // of a Member
+	Topic uint64     // of a Member; of an invalidation, zero or ByCache
 	At    clock.Time // when it was sent
 }
 
@@ -30,6 +30,12 @@ const (
 	Reset      Kind = 'R' // Member records may have been lost
 	Gap        Kind = 'G' // this instance may have missed records of any kind; never sent
 )
+
+// ByCache marks an invalidation that the cache has made of its own accord.
+const ByCache = 1
+
+// ByApp reports whether r is an invalidation that the app or its operator has asked for.
+func (r Record) ByApp() bool { return r.invalidates() && r.Topic != ByCache }
 
 func (r Record) invalidates() bool { return r.Kind == Invalidate || r.Kind == Expire }
 

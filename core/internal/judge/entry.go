@@ -14,22 +14,28 @@ import (
 	"github.com/seawall/seawall/core/internal/rfc"
 )
 
-// Entry returns what is stored of a response that may be shared. Its Names are
-// the response's tags; the store adds the URL's names, and the times. If the
-// header has gone to the client already, no Content-Type is added to it.
-func Entry(v Verdict, r capture.Response, headerSent bool) *entry.Entry {
+// Plain returns a response as an entry, without what describes only its own
+// request or connection. Its Names are the response's tags.
+func Plain(r capture.Response) *entry.Entry {
 	connection := r.Fields.Values("Connection")
-	e := &entry.Entry{
-		Status: r.Status, Age: v.Life.Age, Body: r.Body, Names: notes.AddTags(r.Tags, entry.Tags(v.Groups)),
-		Fields: r.Fields.Without(func(name string) bool {
-			return name == "Age" || rfc.HopByHop(name, connection) || header.PerRequest(name)
-		}),
+	e := &entry.Entry{Status: r.Status, Body: r.Body, Names: r.Tags, Fields: r.Fields.Without(func(name string) bool {
+		return name == "Age" || rfc.HopByHop(name, connection) || header.PerRequest(name)
+	})}
+	if !r.Written {
+		e.Flags, e.Body = entry.Unwritten, r.Unwritten.ReplayData
 	}
+	return e
+}
+
+// Entry returns what is stored of a response that may be shared. The store adds the URL's
+// names, and the times. If the header has gone to the client already, no Content-Type is added to it.
+func Entry(v Verdict, r capture.Response, headerSent bool) *entry.Entry {
+	e := Plain(r)
+	e.Age, e.Names = v.Life.Age, notes.AddTags(e.Names, entry.Tags(v.Groups))
 	if v.Life.Public {
 		e.Flags |= entry.Public
 	}
 	if !r.Written {
-		e.Flags, e.Body = e.Flags|entry.Unwritten, r.Unwritten.ReplayData
 		return e
 	}
 	if cap(r.Body) > len(r.Body)+len(r.Body)/8+16 {

@@ -69,6 +69,12 @@ func (r Route) In(version string) Route {
 	return Route(sum[:])
 }
 
+// Shadow returns r for a simulation, which no live route shares a key with.
+func (r Route) Shadow(simulation string) Route {
+	sum := sha256.Sum256(slices.Concat([]byte("shadow"), r[:], []byte(simulation)))
+	return Route(sum[:])
+}
+
 // At returns r for a mount that has depth others before it.
 func (r Route) At(depth uint8) Route {
 	r[0] ^= depth

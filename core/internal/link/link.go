@@ -8,6 +8,7 @@ import (
 
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/load"
+	"github.com/seawall/seawall/core/internal/observe"
 	"github.com/seawall/seawall/core/internal/tables"
 )
 
@@ -17,6 +18,9 @@ type Hub interface {
 	// Go runs work until its context ends, which Close causes and then waits
 	// for. After Close it does nothing, and reports false.
 	Go(work func(ctx context.Context)) bool
+
+	// Trace has t told of every request from now on.
+	Trace(t observe.Tracer)
 
 	// Groups has the cache's groups of values.
 	Groups() *load.Groups

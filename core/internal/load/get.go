@@ -29,9 +29,11 @@ type get struct {
 	allowance fleet.Allowance
 	asker     ask.Asker // of Exists
 
-	caller   *caller // nil for a refresh
-	parent   parent  // the load that asks for the value, if one does
-	admitted bool    // it is part of work that must not wait for a slot
+	caller   *caller       // nil for a refresh
+	parent   parent        // the load that asks for the value, if one does
+	admitted bool          // it is part of work that must not wait for a slot
+	audit    *notes.Audit  // that it is part of
+	cause    observe.Cause // of the refresh that it may queue
 }
 
 // A result is what a get comes to.
@@ -39,7 +41,8 @@ type result struct {
 	entry    *entry.Entry // nil after an error
 	err      error
 	panicked *panicValue
-	degraded bool // the loader has called core.Fail
+	hit      store.Copy // the fresh copy that entry is, if it is one
+	degraded bool       // the loader has called core.Fail
 	event    observe.Request
 }
 
@@ -52,12 +55,19 @@ func (g *Group) newGet(k key.Key, id string, purpose store.Purpose) *get {
 }
 
 // miss answers a caller, and tells what that is building what it has got.
-func (r *get) miss(ctx context.Context) (*entry.Entry, error) {
+func (r *get) miss(ctx context.Context, lot uint32) (*entry.Entry, error) {
 	book := notes.From(ctx)
-	r.parent, r.admitted = parentOf(ctx), book.IsAdmitted()
+	r.parent, r.admitted, r.audit, r.cause = parentOf(ctx), book.IsAdmitted(), book.Audit(), r.Pool.Tracing.Cause(ctx)
 	res := r.answer(ctx)
 	res.event.Took = r.clock.Now().Sub(r.began)
+	if res.event.Outcome != observe.Miss {
+		res.event.Waited = res.event.Took
+	}
 	r.figures.Request(res.event)
+	r.Pool.Tracing.Value(ctx, r.Name, res.event)
+	if res.hit.Entry != nil {
+		r.check(res.hit, lot)
+	}
 	if res.entry != nil {
 		book.Include(res.entry, r.clock)
 		r.asker.Answered(res.entry.Status)
@@ -132,13 +142,22 @@ func (r *get) fetch(ctx context.Context, report func(result)) {
 	}
 }
 
-// refresh is fetch for nobody.
-func (r *get) refresh(ctx context.Context) {
+// refresh is fetch for nobody, in a span of that kind. It returns what the loader has given, if anything.
+func (r *get) refresh(ctx context.Context, cause observe.Cause, kind string) *entry.Entry {
+	ctx, end := cause(ctx, kind)
+	results, ended := make(chan result, 1), observe.Ended{Route: r.Name}
+	defer func() { end(ended) }()
 	if role, claim, ticket := background.AwaitTurn(ctx, r.Flights, r.Origin, r.lookup, r.call(admit.Background)); ticket != nil {
-		r.load(ctx, claim, ticket, func(result) {})
+		r.load(ctx, claim, ticket, func(res result) { results <- res })
+		res := <-results
+		if ended.Err = cmp.Or(res.err, errDegraded); res.event.Outcome == observe.Miss && res.err == nil && !res.degraded {
+			ended.Status, ended.Err = res.entry.Status, nil
+			return res.entry
+		}
 	} else if role == coalesce.Refused && r.Origin.Switch.Share() == 0 {
 		r.Pool.Hints.Set(r.lookup.Key, hint.RefreshFailed)
 	}
+	return nil
 }
 
 // admit waits for a ticket, until work that must not wait asks for the value too.
@@ -169,11 +188,15 @@ func (r *get) staleWillDo() bool { return r.Pool.Workers > 0 || r.Pool.Refreshin
 
 // served answers with the copy, and queues its refresh if that is due.
 func (r *get) served() result {
-	g, id, k, e := r.Group, r.id, r.lookup.Key, r.lookup.Copy.Entry
+	g, id, k, e, cause := r.Group, r.id, r.lookup.Key, r.lookup.Copy.Entry, r.cause
 	if r.lookup.Due() && g.Pool.Workers > 0 && !g.Pool.Refreshing(k) {
-		g.Pool.EnqueueFunc(k, e.Expires.Add(e.Stale), len(id), func(ctx context.Context) { g.newGet(k, id, store.ForRefresh).refresh(ctx) })
+		g.Pool.EnqueueFunc(k, e.Expires.Add(e.Stale), len(id), func(ctx context.Context) { g.newGet(k, id, store.ForRefresh).refresh(ctx, cause, "refresh") })
 	}
-	return result{entry: e, event: observe.Request{Outcome: observe.Served(e, observe.Found(r.lookup))}}
+	res := result{entry: e, event: observe.Request{Outcome: observe.Served(e, observe.Found(r.lookup)), Source: r.lookup.Copy.Source}}
+	if r.lookup.Fresh() && r.lookup.Copy.Source != store.FromFlight {
+		res.hit = r.lookup.Copy
+	}
+	return res
 }
 
 // refused answers without the origin, which has no room or has failed for those whom the get waited for.

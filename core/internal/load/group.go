@@ -15,9 +15,11 @@ import (
 	"sync"
 
 	"github.com/seawall/seawall/core/internal/admit"
+	"github.com/seawall/seawall/core/internal/audit"
 	"github.com/seawall/seawall/core/internal/background"
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/coalesce"
+	"github.com/seawall/seawall/core/internal/digest"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/labels"
@@ -43,6 +45,7 @@ type Groups struct {
 	Figures *observe.Registry
 	Strays  *notes.Strays
 	Labels  *labels.Tags
+	Auditor *audit.Auditor
 	Version string
 	MaxSize int64 // of a stored value
 
@@ -58,6 +61,9 @@ type Config struct {
 	Shape  string      // of its type
 	Rules  store.Rules // with Decode
 	Exists func(ctx context.Context, id string) bool
+	Audit  audit.Rate
+	// Digest returns that of the value which a body encodes.
+	Digest func(body []byte) *digest.Digest
 	// Load returns a value's encoding, or an error that may be ErrNotFound.
 	Load func(ctx context.Context, id string) ([]byte, error)
 }
@@ -71,6 +77,7 @@ type Group struct {
 	figures  *observe.Route
 	advisor  *observe.Advisor
 	limit    *limit.Route
+	audits   *audit.Route
 	panicLog clock.Throttle
 }
 
@@ -87,9 +94,10 @@ func (gs *Groups) New(cfg Config) (*Group, error) {
 		gs.names = map[string]bool{}
 	}
 	gs.names[cfg.Name] = true
+	figures := gs.Figures.Route(cfg.Name)
 	return &Group{
 		Config: cfg, Groups: gs, clock: gs.Store.Clock, route: key.ValueRoute(cfg.Name, cfg.Shape).In(gs.Version),
-		figures: gs.Figures.Route(cfg.Name), advisor: observe.NewAdvisor(gs.Pool.Logger, cfg.Name), limit: gs.Origin.Route(cfg.Name),
+		figures: figures, audits: gs.Auditor.Route(figures), advisor: observe.NewAdvisor(gs.Pool.Logger, cfg.Name), limit: gs.Origin.Route(cfg.Name),
 	}, nil
 }
 
@@ -97,15 +105,19 @@ func (gs *Groups) New(cfg Config) (*Group, error) {
 // under ctx comes to depend on it. A hit in memory allocates nothing.
 func (g *Group) Get(ctx context.Context, id string) (*entry.Entry, error) {
 	var buffer [key.MaxValueSize]byte
-	now, k := g.clock.Now(), key.AppendValue(buffer[:0], &g.route, id)
-	e := g.Store.Fresh(k, nil, &g.Rules, now, memory.Plain)
-	if e == nil {
-		return g.newGet(key.Key(k), id, store.ForClient).miss(ctx)
+	now, k, book, lot := g.clock.Now(), key.AppendValue(buffer[:0], &g.route, id), notes.From(ctx), rand.Uint32()
+	if book.Audit() != nil {
+		return g.newGet(key.Key(k), id, store.ForAudit).miss(ctx, lot)
 	}
-	notes.From(ctx).Include(e, g.clock)
-	random := rand.Uint32()
-	if g.figures.Hit(random, observe.Served(e, observe.Memory)); random < 1<<32/memory.SampleRate {
+	e := g.Store.Fresh(k, nil, &g.Rules, now, memory.Plain)
+	if e == nil || g.audits.Wants(g.Audit, lot, k) {
+		return g.newGet(key.Key(k), id, store.ForClient).miss(ctx, lot)
+	}
+	book.Include(e, g.clock)
+	outcome := observe.Served(e, observe.Memory)
+	if g.figures.Hit(lot, outcome); lot%memory.SampleRate == 0 {
 		g.figures.Latency.Observe(g.clock.Now().Sub(now), memory.SampleRate)
 	}
+	g.Pool.Tracing.Value(ctx, g.Name, observe.Request{Outcome: outcome})
 	return e, nil
 }

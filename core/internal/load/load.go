@@ -41,6 +41,7 @@ type call struct {
 // outlasts its time, its caller and waiters are told then.
 func (r *get) load(open context.Context, claim *coalesce.Claim, ticket *admit.Ticket, report func(result)) {
 	c, book := call{r, claim, ticket, r.Store.Start()}, new(notes.Book)
+	book.Auditing = r.audit
 	book.Admitted.Store(true)
 	defer book.Admitted.Store(false)
 	defer r.Strays.Watch(open, book)()
@@ -99,16 +100,17 @@ func (c call) conclude(ctx context.Context, res result, n notes.Notes) result {
 	} else {
 		c.end(limit.NotFound, d.Entry.Status)
 	}
+	c.noteChange(d.Entry)
+	c.audits.Filled(found.Copy.Names)
 	c.Pool.Hints.Clear(c.lookup.Key, hint.RefreshFailed)
 	c.claim.Release(ctx, coalesce.Result{Outcome: coalesce.Filled, Found: found, Write: write, AwaitRoom: c.caller == nil})
 	if d.Objection == why.Size {
 		c.advisor.NotCached(d.Objection, nil)
 	}
 	if old := c.lookup.Copy.Entry; (d.Objection == why.Size || d.Objection == why.Status) && old != nil && old.UsedPastDue() {
-		// Nothing takes the old copy's place. An error means that Redis is away, and this is delivered later.
-		_ = c.Store.Invalidate(ctx, fleet.Invalidate, c.lookup.Names...)
+		c.Store.Withdraw(ctx, fleet.Invalidate, c.lookup.Names...) // nothing takes the old copy's place
 	}
-	return result{entry: found.Copy.Entry, event: observe.Request{Outcome: observe.Miss}}
+	return result{entry: found.Copy.Entry, event: observe.Request{Outcome: observe.Miss, Waited: c.start.Time.Sub(c.began)}}
 }
 
 // draft returns e for the store. Whether or not that keeps it, its waiters get it.

@@ -17,6 +17,7 @@ type Visit uint8
 const (
 	Uncounted Visit = iota
 	Plain
+	Aside   // its entry is not a page, and takes no page's room
 	Sampled // one of every SampleRate, at random
 )
 
@@ -33,7 +34,7 @@ const (
 // count keeps popularity in the item, so that a hit needs no lock or allocation for it.
 func (it *item) count(visit Visit) {
 	switch n := it.asked.Load(); {
-	case visit != Uncounted && n < exactVisits:
+	case (visit == Plain || visit == Sampled) && n < exactVisits:
 		it.asked.Add(1)
 	case visit == Sampled && n < 1<<31:
 		it.asked.Add(SampleRate)

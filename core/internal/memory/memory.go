@@ -169,6 +169,8 @@ func (m *Memory) Put(k key.Key, e *entry.Entry, until clock.Time, since Tick, vi
 
 	home, weight := m.pages, int64(it.weight())
 	switch {
+	case visit == Aside:
+		home = m.newcomers
 	case rfc.NotFound(e.Status):
 		home = m.missing
 	case !it.wanted && m.pagesRoom.Load() < weight && weight <= int64(m.newcomers.GetMaximum()):

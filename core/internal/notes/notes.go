@@ -39,6 +39,8 @@ type Book struct {
 	// Admitted says that the work holds a slot at the origin, or needs none, and
 	// so must not wait for one for the values that it loads.
 	Admitted atomic.Bool
+	// Auditing is set, before the work begins, if that is part of an audit.
+	Auditing *Audit
 
 	strays *Strays
 	began  uint64 // their count then

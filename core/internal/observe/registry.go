@@ -48,9 +48,7 @@ func (g *Registry) Routes() []*Route {
 func (g *Registry) Tally() (hits, lookups, switchedOff uint64) {
 	for _, r := range g.Routes() {
 		switchedOff += r.SwitchedOff.Load()
-		for o := range NotFound + 1 {
-			hits += r.Total(o)
-		}
+		hits += r.Hits()
 		lookups += r.Total(Miss) + r.Total(Shed)
 	}
 	return hits, hits + lookups, switchedOff

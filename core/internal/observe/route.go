@@ -31,6 +31,11 @@ const (
 	Bypassed  // counted by its reason
 )
 
+// String returns the outcome as the metrics name it.
+func (o Outcome) String() string {
+	return [...]string{"memory", "redis", "joined", "stale", "not_found", "miss", "shed", "filtered", "limited", "abandoned", "bypassed"}[o]
+}
+
 // Found returns the outcome of an answer from a lookup's copy.
 func Found(l *store.Lookup) Outcome {
 	switch {
@@ -81,9 +86,24 @@ func (r *Route) Hit(stripe uint32, o Outcome) { r.stripes[stripe%stripes].outcom
 // A Request is a client's request that has ended.
 type Request struct {
 	Outcome     Outcome
-	Reason      why.Reason // of Bypassed
-	SwitchedOff bool       // of Shed
+	Reason      why.Reason    // of Bypassed
+	SwitchedOff bool          // of Shed
+	Source      store.Source  // of the copy that has answered it, if one has
+	Waited      time.Duration // until it had that copy, or its turn at the origin
 	Took        time.Duration
+}
+
+// Layer returns what has answered the request.
+func (e Request) Layer() string {
+	switch {
+	case e.Outcome == Miss, e.Outcome == Bypassed, e.Outcome < Miss && e.Source == store.FromFlight:
+		return "origin"
+	case e.Outcome > Miss:
+		return "none"
+	case e.Source == store.FromRedis:
+		return "redis"
+	}
+	return "memory"
 }
 
 // Request counts a request that was not a hit in memory.
@@ -122,6 +142,14 @@ func (r *Route) Call(e Call) {
 	} else if rfc.NotFound(e.Status) {
 		r.OriginNotFound.Add(1)
 	}
+}
+
+// Hits returns the requests that have needed no call of their own.
+func (r *Route) Hits() (n uint64) {
+	for o := range NotFound + 1 {
+		n += r.Total(o)
+	}
+	return n
 }
 
 // Total returns the requests with the outcome.

@@ -40,7 +40,11 @@ const (
 	ForPin
 	ForInspection
 	ForAnonymous // on behalf of a client, who waits for it
+	ForAudit     // no copy will do, unless the origin fails
+	ForTrial     // as for a client, in a simulation whose entries stay in a corner of memory
 )
+
+func (p Purpose) takesStale() bool { return p == ForClient || p == ForTrial }
 
 // A Source is where a copy came from.
 type Source uint8
@@ -146,7 +150,8 @@ func (l *Lookup) CheckRedis() {
 		e, version = s.Fleet.Get(l.Allowance, l.FleetKey(), l.Names)
 	}
 	l.Version = version
-	if e != nil && !e.IsIndex() && newer(e, l.Copy.Entry) && newer(e, l.othersCopy.Entry) && l.Budget.Admits(e.Body) {
+	if e != nil && !e.IsIndex() && newer(e, l.Copy.Entry) && newer(e, l.othersCopy.Entry) && l.Budget.Admits(e.Body) &&
+		(e.Owned() || !s.unshared.forbids(l.Primary, e.Expires.Sub(e.Born), now)) {
 		l.offer(Copy{Entry: l.adopt(e, since), Source: FromRedis, Since: since, asked: now})
 	}
 }
@@ -235,8 +240,11 @@ func (l *Lookup) Unchecked() *entry.Entry {
 }
 
 func (l *Lookup) visit() memory.Visit {
-	if l.Purpose == ForClient {
+	switch l.Purpose {
+	case ForClient:
 		return memory.Plain
+	case ForTrial:
+		return memory.Aside
 	}
 	return memory.Uncounted
 }
@@ -245,9 +253,9 @@ func (l *Lookup) visit() memory.Visit {
 func (l *Lookup) Fresh() bool {
 	e, now := l.Copy.Entry, l.store.Clock.Now()
 	switch {
-	case e == nil:
+	case e == nil, l.Purpose == ForAudit:
 		return false
-	case l.Purpose == ForClient:
+	case l.Purpose.takesStale():
 		return l.acceptable() && l.store.fresh(e, []byte(l.Key), now)
 	case l.Purpose == ForPin:
 		// A little early, since instances see one entry's birth at slightly different times.
@@ -266,7 +274,7 @@ func (l *Lookup) Due() bool { return l.Copy.Source != FromFlight && !l.Fresh() }
 
 // Servable reports whether the copy may be the answer while the origin is well.
 func (l *Lookup) Servable() bool {
-	if l.Purpose != ForClient || l.Copy.Entry == nil {
+	if !l.Purpose.takesStale() || l.Copy.Entry == nil {
 		return l.Fresh()
 	}
 	mustWait := l.Copy.Is(entry.Unsettled) && l.Copy.Is(entry.NeverStale)
@@ -275,13 +283,14 @@ func (l *Lookup) Servable() bool {
 
 // HasBackup reports whether the copy may stand in for an origin that fails or can't be asked.
 func (l *Lookup) HasBackup() bool {
-	return l.Purpose == ForClient && l.Copy.Entry != nil && (l.expiredWithin(max(l.Copy.Stale, l.Copy.Backup)) || l.pinned())
+	return (l.Purpose.takesStale() || l.Purpose == ForAudit) && l.Copy.Entry != nil && (l.expiredWithin(max(l.Copy.Stale, l.Copy.Backup)) || l.pinned())
 }
 
 // Revalidatable returns the copy, if a 304 from the handler may renew it. One
-// that was invalidated must not come back through an ETag that missed the change.
+// that was invalidated must not come back through an ETag that missed the change,
+// and an audit looks for just that.
 func (l *Lookup) Revalidatable() *entry.Entry {
-	if e := l.Copy.Entry; e != nil && l.Copy.handover == nil && e.HasValidator() && !e.Is(entry.Expired|entry.Unsettled) && !l.store.Memory.Invalidated(e.Names, l.Copy.Since) {
+	if e := l.Copy.Entry; e != nil && l.Purpose != ForAudit && l.Copy.handover == nil && e.HasValidator() && !e.Is(entry.Expired|entry.Unsettled) && !l.store.Memory.Invalidated(e.Names, l.Copy.Since) {
 		return e
 	}
 	return nil

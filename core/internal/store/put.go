@@ -52,6 +52,9 @@ func (d Draft) MatchedBy(untrusted bool) *Draft {
 
 // Check returns why a draft for l can't be stored.
 func (s *Store) Check(l *Lookup, d Draft) why.Reason {
+	if d.Reader.ID == (entry.ClientID{}) && s.unshared.forbids(l.Primary, d.Life.Fresh, s.Clock.Now()) {
+		return why.PerClient
+	}
 	bornExpired := !d.Limit.Expires.IsZero() && time.Until(d.Limit.Expires) <= 0 && d.Life.Stale+d.Life.Backup == 0 && l.Purpose != ForPin
 	if bornExpired || s.Memory.Invalidated(slices.Concat(l.Names, d.Entry.Names), d.Start.tick) {
 		return why.Invalidated
@@ -77,7 +80,7 @@ func (s *Store) Put(l *Lookup, d Draft) (Found, fleet.Write) {
 	} else if d.Objection != why.None {
 		return found, fleet.Write{}
 	}
-	if junk := s.keep(k, e, until, since, l.visit()); junk {
+	if junk := s.keep(k, e, until, since, l.visit()); junk || l.Purpose == ForTrial {
 		return found, fleet.Write{} // it isn't worth Redis's work
 	}
 	write.Until, write.Replaces = until, l.Version != "" && k == l.Key

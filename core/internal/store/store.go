@@ -33,8 +33,9 @@ type Store struct {
 	// Invalidations gets a token, if it has room, whenever one is applied.
 	Invalidations chan struct{}
 
-	pulse  *fleet.Pulse
-	pinned atomic.Pointer[map[key.Key]bool] // replaced whole, since hits read it
+	pulse    *fleet.Pulse
+	unshared unshared
+	pinned   atomic.Pointer[map[key.Key]bool] // replaced whole, since hits read it
 }
 
 // New returns an empty Store.
@@ -87,7 +88,7 @@ func (s *Store) fresh(e *entry.Entry, k []byte, now clock.Time) bool {
 // It reports whether memory takes it for junk.
 func (s *Store) keep(k key.Key, e *entry.Entry, until clock.Time, since memory.Tick, visit memory.Visit) (junk bool) {
 	now := s.Clock.Now()
-	if s.Shared {
+	if s.Shared && visit != memory.Aside {
 		// Copies that came together must not all return to Redis together.
 		until = min(until, now.Add(s.LocalTTL-rand.N(max(s.LocalTTL/5, 1))))
 	}

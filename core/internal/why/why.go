@@ -39,6 +39,8 @@ const (
 	Unrepeatable
 	Partial
 	Invalidated
+	Audit
+	Shadow
 	Count // how many there are
 )
 
@@ -75,6 +77,8 @@ var reasons = [Count]struct{ name, advice string }{
 	Unrepeatable:      {"unrepeatable", "the handler left its answer to outer middleware; write the response in the handler"},
 	Partial:           {"partial", ""},
 	Invalidated:       {"invalidated", ""},
+	Audit:             {"audit", ""},
+	Shadow:            {"shadow", ""},
 }
 
 // String returns the reason as a token.

@@ -1,0 +1,114 @@
+package core
+
+import (
+	"context"
+
+	"github.com/seawall/seawall/core/internal/admit"
+	"github.com/seawall/seawall/core/internal/audit"
+	"github.com/seawall/seawall/core/internal/background"
+	"github.com/seawall/seawall/core/internal/coalesce"
+	"github.com/seawall/seawall/core/internal/entry"
+	"github.com/seawall/seawall/core/internal/fill"
+	"github.com/seawall/seawall/core/internal/hint"
+	"github.com/seawall/seawall/core/internal/key"
+	"github.com/seawall/seawall/core/internal/notes"
+	"github.com/seawall/seawall/core/internal/store"
+)
+
+// Package audit says when a hit is checked, and what the answers mean. This file
+// has the ways to ask a handler for them.
+
+// replayOrAudit answers a client that has a copy which it may use.
+func (c client) replayOrAudit() Result {
+	look, audits := c.lookup, c.route.audits
+	if c.nested || c.partial() || look.Copy.Source == store.FromFlight || !look.Fresh() {
+		return c.replay()
+	}
+	if notes, tell := audits.FollowUp(c.auditClient); tell != nil {
+		return c.askInLine(notes, tell)
+	}
+	check := audits.Begin(c.mount.audits, c.lot, look.Copy)
+	if check == nil {
+		return c.replay()
+	}
+
+	c.planRepair(check)
+	inBackground := refresher{c.request}.possible()
+	if inBackground {
+		c.planBackground(check)
+	}
+	// Where the policy serves a copy during its refresh, nobody waits for a check either.
+	mayWait := look.Copy.Stale+look.Copy.Lead == 0 && !look.Copy.Is(entry.Pinned)
+	if inBackground && (!check.ClientFirst || !mayWait) {
+		check.ClientFirst = check.ClientFirst && check.AsClient != nil
+		check.Run()
+		return c.replay()
+	}
+	check.Client, check.ClientFirst = c.auditClient(), true
+	return c.askInLine(&check.Notes, func(e *entry.Entry) {
+		check.AsClient = func(context.Context) *entry.Entry { return e }
+		check.Run()
+	})
+}
+
+func (c client) auditClient() audit.Client {
+	return audit.Client{Primary: c.lookup.Primary, Key: c.lookup.Key, ID: c.mount.keys.ClientID(nil, c.Request)}
+}
+
+// planRepair says what a check does about a wrong copy.
+func (c client) planRepair(check *audit.Check) {
+	s, primary, name := c.cache.store, c.lookup.Primary, c.lookup.CopyName()
+	if primary.Linkable() || name != c.lookup.Names[0] { // otherwise it covers every scope's or body's, and the new answer will do
+		check.Covers = []entry.Name{name}
+	}
+	if !c.mount.policy.Public && c.Scope == "" {
+		check.Unshare = func(ctx context.Context) { s.Unshare(ctx, primary, name) }
+	}
+}
+
+// planBackground gives a check its background requests. Every other check of a shared copy begins as its client.
+func (c client) planBackground(check *audit.Check) {
+	if c.lookup.Copy.Owned() {
+		check.Again = c.askInBackground(check, background.Audit, key.SameClient)
+		return
+	}
+	check.Again, check.ClientFirst = c.askInBackground(check, background.Audit, key.KeyOnly), check.Number%2 == 0
+	if !c.mount.keys.HasCredential(c.Request) {
+		check.AsClient = c.askInBackground(check, background.Replay, key.SameClient)
+	}
+}
+
+func (c client) askInBackground(check *audit.Check, kind background.Kind, like key.Likeness) audit.Ask {
+	cache, k, model := c.cache, c.lookup.Key, c.newJob(kind, like)
+	model.Audit = &check.Notes
+	return func(ctx context.Context) *entry.Entry {
+		job := model.Again()
+		if cache.pool.Do(ctx, job).Intercepted {
+			cache.hints.Set(k, hint.RefreshInline)
+		}
+		return job.Answer.Load()
+	}
+}
+
+// askInLine gives the client the handler's own answer, and tells a check of it.
+// If the origin has no room or fails, the client gets the copy, and tell gets nil.
+func (c client) askInLine(notes *notes.Audit, tell func(*entry.Entry)) Result {
+	var answer *entry.Entry
+	defer func() { tell(answer) }()
+	call := c.call(admit.Background)
+	call.NoWait = true
+	ticket, _ := c.cache.origin.Admit(c.Request.Context(), call)
+	if ticket == nil {
+		return c.replay()
+	}
+	c.lookup.Purpose = store.ForAudit
+	order := c.order(coalesce.Alone, ticket, func(o fill.Outcome) {
+		if c.Scope != "" && o.Draft != nil { // any other client's own answer is not for everyone
+			c.release(o)
+		}
+	})
+	order.Audit, order.Witness = notes, func(e *entry.Entry) { answer = e }
+	// As under a scope, the handler sees the credentials, and its response leaves as private.
+	order.Scoped = order.Scoped || c.public() && c.mount.keys.HasCredential(c.Request)
+	return c.forward(order)
+}

@@ -1,0 +1,67 @@
+package core
+
+import (
+	"net/http"
+
+	"github.com/seawall/seawall/core/internal/background"
+	"github.com/seawall/seawall/core/internal/capture"
+	"github.com/seawall/seawall/core/internal/observe"
+	"github.com/seawall/seawall/core/internal/rfc"
+	"github.com/seawall/seawall/core/internal/shadow"
+	"github.com/seawall/seawall/core/internal/why"
+)
+
+// inShadow is Serve under Policy.Shadow. The handler gets the request as it
+// came, and the client its response as it is written. Exempt is why it is no read.
+func (r *request) inShadow(exempt why.Reason) Result {
+	switch {
+	case r.job != nil:
+		return worker{r}.report(background.Result{Reason: why.Shadow})
+	case r.mark.job != nil || r.cache.tasks.Closed():
+		return r.passThrough()
+	case exempt == why.Method && !rfc.Safe(r.Request.Method):
+		return r.tap(func(response capture.Response, _ bool) { r.invalidateChanged(response) })
+	case exempt != why.None:
+		return r.passThrough()
+	}
+	visit := r.route.shadow.Arrive(r.shadowRequest())
+	r.route.figures.InFlight.Add(1)
+	defer r.route.figures.InFlight.Add(-1)
+	return r.tap(func(response capture.Response, flowed bool) {
+		r.cache.labels.Learn(response.Labels)
+		visit.Leave(response, flowed, r.Writer.Header())
+		now := r.cache.clock.Now()
+		r.route.figures.Call(observe.Call{
+			Status: response.Status, Failed: response.Status >= http.StatusInternalServerError || response.Failed, Ended: now, Took: now.Sub(r.began),
+		})
+		client{r}.done(observe.Request{Outcome: observe.Bypassed, Reason: why.Shadow}, response.Status)
+	})
+}
+
+func (r *request) shadowRequest() shadow.Request {
+	m := r.mount
+	m.findScope(&r.Call)
+	request := shadow.Request{Request: r.Request, Body: r.body, Scope: r.Scope, Outer: r.Writer.Header(), Untrusted: !r.fromProxy()}
+	if r.hasUnkeyedBody() || m.policy.HonorRequest && rfc.RequestDirectives(r.Request.Header).NoStore {
+		request.Reason = why.Request
+	} else if r.Scoped && r.Scope == "" {
+		request.Reason = why.EmptyScope
+	}
+	return request
+}
+
+// tap calls the handler, and then shows seen what it has done. Flowed says that the body was too much to keep.
+func (r *request) tap(seen func(response capture.Response, flowed bool)) Result {
+	recorder := capture.Tap(r.Writer, r.cache.options.MaxBody, r.route.fills.Budget)
+	defer recorder.Close()
+	recorder.Book().Admitted.Store(rfc.Writes(r.Request.Method) && r.body == nil)
+	defer r.cache.tables.Strays.Watch(r.Request.Context(), recorder.Book())()
+	var left capture.Unwritten
+	response := recorder.Run(func(w http.ResponseWriter, onward *http.Request) capture.Unwritten {
+		defer recorder.EndTap() // also for the app's recovery, after a panic
+		left = r.next(nil, w, onward)
+		return left
+	}, r.Request)
+	seen(response, recorder.Flowed())
+	return Result{FromHandler: true, Unwritten: Unwritten(left)}
+}
