@@ -1,4 +1,4 @@
-// Package accesslog finds the URLs worth warming in an access log or a list.
+// Package accesslog finds the URLs worth warming in an access log, a list or a sitemap.
 //
 // It reads these kinds of line, in any mix:
 //
@@ -7,14 +7,15 @@
 //	https://shop.example/products/7 1520
 //
 // The first is the common format of nginx and Apache; fields before or after it,
-// as in the combined format, are ignored. The last is a saved core.HotURL. Its
-// count may also come first, as from uniq -c. Blank lines and those that start
-// with # are ignored.
+// as in the combined format, are ignored. The default logs of gin, echo and chi
+// are read too. The last is a saved core.HotURL. Its count may also come first,
+// as from uniq -c. Blank lines and those that start with # are ignored.
+//
+// A table has a header such as "url,count", with commas, semicolons or tabs.
 package accesslog
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -46,7 +47,7 @@ type Report struct {
 	// Once there are more URLs than memory holds, a count may be too low.
 	Top []core.HotURL
 
-	// Each line that isn't ignored counts in one of these.
+	// Each line that isn't ignored, or each URL of a sitemap, counts in one of these.
 	Counted    int64
 	Skipped    int64 // not a GET that got a page, a URL over 2 KiB, or not kept
 	Unreadable int64 // in no known format, or over 64 KiB
@@ -71,54 +72,73 @@ func (r Report) URLs() iter.Seq[string] {
 	}
 }
 
-// Read counts the URLs in r, in one pass. It returns an error if r fails, with
-// the report so far, or if r has lines and none can be read.
+// Read counts the URLs in r, in one pass. If r fails, it returns the error with
+// the report so far. If r is compressed, is ambiguous, or has lines and none can
+// be read, the error names the cause and the report has no URLs.
 func Read(r io.Reader, o Options) (Report, error) {
 	if o.Top < 0 {
 		return Report{}, fmt.Errorf("accesslog: Options.Top is %d; want how many URLs to return", o.Top)
 	}
-	var report Report
-	urls := newRanking(cmp.Or(o.Top, 1000))
-	err := eachLine(r, func(number int64, line []byte, whole bool) {
-		if line = bytes.TrimSpace(line); len(line) == 0 && whole || bytes.HasPrefix(line, []byte("#")) {
-			return
-		}
-		switch url, requests, ok := parse(line); {
-		case !ok || !whole:
-			if report.Unreadable++; report.Unreadable == 1 {
-				report.FirstUnreadable = Line{number, string(line[:min(len(line), 200)])}
-			}
-		case requests == 0 || len(url) > maxURL || o.Keep != nil && !o.Keep(string(url)):
-			report.Skipped++
-		default:
-			report.Counted++
-			urls.add(url, requests)
-		}
-	})
-	report.Top = urls.top()
-	if first := report.FirstUnreadable; err == nil && report.Unreadable > 0 && report.Counted+report.Skipped == 0 {
-		err = fmt.Errorf("accesslog: no line can be read; want the common or combined log format, uncompressed, "+
+	in := bufio.NewReaderSize(transform.NewReader(source{r}, unicode.BOMOverride(transform.Nop)), maxLine)
+	t, read := &tally{keep: o.Keep, urls: newRanking(cmp.Or(o.Top, 1000))}, readLines
+	if start, _ := in.Peek(1024); xmlStart.Match(start) { // an error comes again with the next read
+		read = readSitemap
+	}
+	err := read(in, t)
+	if first := t.FirstUnreadable; err == nil && t.Unreadable > 0 && t.Counted+t.Skipped == 0 {
+		err = fmt.Errorf("no line can be read; want a log of nginx, Apache, gin, echo or chi in its default format, a sitemap, "+
 			"or a URL on each line, with LF or CRLF, but line %d is %q", first.Number, first.Text)
 	}
-	return report, err
+	if _, cutShort := errors.AsType[sourceError](err); err == nil || cutShort {
+		t.Top = t.urls.top()
+	}
+	if err != nil {
+		err = fmt.Errorf("accesslog: %w", err)
+	}
+	return t.Report, err
 }
 
-// eachLine visits each line, or only the start of one that is too long.
-func eachLine(r io.Reader, visit func(number int64, line []byte, whole bool)) error {
-	lines := bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxLine)
-	for number := int64(1); ; number++ {
-		line, err := lines.ReadSlice('\n')
-		long := errors.Is(err, bufio.ErrBufferFull)
-		if err == nil || long || errors.Is(err, io.EOF) {
-			visit(number, line, !long)
-		}
-		for errors.Is(err, bufio.ErrBufferFull) {
-			_, err = lines.ReadSlice('\n')
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("accesslog: line %d: %w", number, err)
-		}
+// A source marks its reader's errors, after which what has been read still holds.
+type source struct{ io.Reader }
+
+type sourceError struct{ error }
+
+func (e sourceError) Unwrap() error { return e.error }
+
+func (s source) Read(p []byte) (int, error) {
+	n, err := s.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = sourceError{err}
+	}
+	return n, err
+}
+
+// A row is a URL and the requests that it stands for, which are none if it is not worth warming.
+type row struct {
+	url      string
+	requests uint64
+}
+
+// A tally builds a Report.
+type tally struct {
+	Report
+	keep func(string) bool
+	urls *ranking
+}
+
+func (t *tally) count(r row) {
+	if r.requests == 0 || len(r.url) > maxURL || t.keep != nil && !t.keep(r.url) {
+		t.Skipped++
+		return
+	}
+	t.Counted++
+	t.urls.add([]byte(r.url), r.requests)
+}
+
+func (t *tally) unreadable(l Line) {
+	if t.Unreadable++; t.Unreadable == 1 {
+		t.FirstUnreadable = l.excerpt()
 	}
 }
+
+func (l Line) excerpt() Line { return Line{l.Number, l.Text[:min(len(l.Text), 200)]} }

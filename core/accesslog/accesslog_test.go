@@ -36,24 +36,26 @@ func read(t *testing.T, text string, o accesslog.Options) accesslog.Report {
 func TestReadsALine(t *testing.T) {
 	const skipped, unreadable = "skipped", "unreadable"
 	for line, want := range map[string]string{
-		prefix + `"GET /p?a=1 HTTP/1.0" 200 -`:                               "/p?a=1 1",
-		prefix + `"GET /p HTTP/1.1" 206 9 "-" "x] \"GET /q\" 1" 0.003`:       "/p 1",
-		`shop.example:443 ` + prefix + `"GET /p HTTP/1.1" 200 9`:             "/p 1",
-		`::1 - ann lee [10/Oct/2025:13:55:36 +0000] "GET /p HTTP/1.1" 200 9`: "/p 1",
-		prefix + `"GET /p?q=\"a\\b\" HTTP/1.1" 200 9`:                        `/p?q="a\b" 1`,
-		prefix + `"GET /caf\xC3\xA9?q=\x22 HTTP/1.1" 200 9`:                  `/café?q=" 1`,
+		prefix + `"GET http://shop.example/p?a=1 HTTP/1.1" 200 9`:                "/p?a=1 1",
+		prefix + `"GET https://shop.example?a=/b HTTP/2.0" 200 9`:                "/?a=/b 1",
+		prefix + `"GET /p HTTP/1.1" 200 9 "-" "x method=GET uri=/q status=200 "`: "/p 1",
+		prefix + `"GET /p?a=1 HTTP/1.0" 200 -`:                                   "/p?a=1 1",
+		prefix + `"GET /p HTTP/1.1" 206 9 "-" "x] \"GET /q\" 1" 0.003`:           "/p 1",
+		`shop.example:443 ` + prefix + `"GET /p HTTP/1.1" 200 9`:                 "/p 1",
+		`::1 - ann lee [10/Oct/2025:13:55:36 +0000] "GET /p HTTP/1.1" 200 9`:     "/p 1",
+		prefix + `"GET /p?q=\"a\\b\" HTTP/1.1" 200 9`:                            `/p?q="a\b" 1`,
+		prefix + `"GET /caf\xC3\xA9?q=\x22 HTTP/1.1" 200 9`:                      `/café?q=" 1`,
 
-		prefix + `"HEAD /p HTTP/1.1" 200 0`:                   skipped,
-		prefix + `"GET /p HTTP/1.1" 302 0`:                    skipped,
-		prefix + `"GET /p HTTP/1.1" 404 0`:                    skipped,
-		prefix + `"GET /p HTTP/1.1" 500 0`:                    skipped,
-		prefix + `"GET http://other.example/ HTTP/1.1" 200 9`: skipped,
-		prefix + `"GET /100% HTTP/1.1" 200 9`:                 skipped,
-		prefix + `"GET /a\tb HTTP/1.1" 200 9`:                 skipped,
-		prefix + `"-" 408 0`:                                  skipped,
-		prefix + `"" 400 0`:                                   skipped,
-		"/" + strings.Repeat("a", 3000):                       skipped,
-		"/p 0":                                                skipped,
+		prefix + `"HEAD /p HTTP/1.1" 200 0`:   skipped,
+		prefix + `"GET /p HTTP/1.1" 302 0`:    skipped,
+		prefix + `"GET /p HTTP/1.1" 404 0`:    skipped,
+		prefix + `"GET /p HTTP/1.1" 500 0`:    skipped,
+		prefix + `"GET /100% HTTP/1.1" 200 9`: skipped,
+		prefix + `"GET /a\tb HTTP/1.1" 200 9`: skipped,
+		prefix + `"-" 408 0`:                  skipped,
+		prefix + `"" 400 0`:                   skipped,
+		"/" + strings.Repeat("a", 3000):       skipped,
+		"/p 0":                                skipped,
 
 		prefix + `"GET /produ`:                          unreadable,
 		prefix + `"GET /p\x4`:                           unreadable,
@@ -64,9 +66,11 @@ func TestReadsALine(t *testing.T) {
 		"shop.example/p":                                unreadable,
 		"ftp://shop.example/p":                          unreadable,
 		prefix + "\"GET /p HTTP/1.1\" 200 9\r" + prefix: unreadable,
-		"/p /q":  unreadable,
-		"/p -1":  unreadable,
-		"/p 1 2": unreadable,
+		"/src/shop/main.go:12":                          unreadable,
+		"/caf\xe9":                                      unreadable,
+		"/p /q":                                         unreadable,
+		"/p -1":                                         unreadable,
+		"/p 1 2":                                        unreadable,
 
 		"/p":                          "/p 1",
 		`"/p?a=1,2"`:                  "/p?a=1,2 1",
@@ -193,6 +197,8 @@ func heap() int64 {
 
 func FuzzRead(f *testing.F) {
 	f.Add(prefix + `"GET /a\x22\\ HTTP/1.1" 200 9` + "\n3 \"/p\"\n")
+	f.Add("url;count\n\"/a\";1.520\n/b\n")
+	f.Add("<urlset><url><loc>/a</loc></url></urlset>")
 	f.Add("/a 1\n/b 5\n/c 3\n/d 0\n")
 	f.Add(prefix + `"GET /a\x2` + "\n" + prefix + `"GET /a\` + "\n" + prefix + `"GET\x` + "\n\"\n7\n")
 	f.Fuzz(func(t *testing.T, text string) {
