@@ -1,6 +1,7 @@
 package core
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/admit"
@@ -45,6 +46,9 @@ type Cache struct {
 	topics  link.Topics
 	tables  *tables.Registry
 	labels  *labels.Tags
+
+	inspected *inspected
+	emptied   atomic.Int64 // a clock.Time: when the last InvalidateAll arrived
 }
 
 type handle = link.Handle
@@ -57,7 +61,7 @@ func New(o Options) (*Cache, error) {
 	}
 	o = o.withDefaults()
 	c := &Cache{options: o, clock: clock.New(), tasks: tasks.New(), tables: tables.New(o.Logger), labels: labels.New()}
-	c.handle, c.hints = link.To(hub{c}), hint.New(c.clock)
+	c.handle, c.hints, c.inspected = link.To(hub{c}), hint.New(c.clock), newInspected()
 	c.fleet = fleet.New(fleet.Config{
 		Client: o.Redis, Namespace: o.Namespace, Version: o.Version, Budget: o.MaxRedis, Remember: max(o.LocalTTL, time.Minute),
 		Lookback: o.Settle, Clock: c.clock, Logger: o.Logger,
@@ -109,6 +113,9 @@ func (c *Cache) follow(r fleet.Record) {
 	switch r.Kind {
 	case fleet.Invalidate, fleet.Expire:
 		c.figures.InvalidationLag.Observe(c.clock.Now().Sub(max(r.At, 0)), 1)
+		if r.Name == entry.All && r.Kind == fleet.Invalidate {
+			c.emptied.Store(int64(c.clock.Now()))
+		}
 		if r.Name == entry.Schema {
 			c.tables.SchemaChanges.Add(1)
 		}

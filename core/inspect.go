@@ -4,11 +4,12 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
+	"github.com/maypok86/otter/v2"
+
 	"github.com/seawall/seawall/core/internal/background"
-	"github.com/seawall/seawall/core/internal/hint"
+	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/store"
 )
@@ -75,22 +76,20 @@ func (w worker) inspect() Result {
 	if !look.Fresh() {
 		look.CheckRedis()
 	}
-	if look.Copy.Entry != nil {
-		return w.report(w.found(look.Found))
+	found := look.Found
+	if found.Copy.Entry == nil {
+		found.Copy = store.Copy{Entry: look.Unchecked()}
 	}
-	if e := look.Unchecked(); e != nil {
-		return w.report(w.found(store.Found{Key: look.Key, Copy: store.Copy{Entry: e}}))
+	if found.Copy.Entry == nil {
+		return w.report(background.Result{Key: look.Key, Absence: w.absence()})
 	}
-	return w.report(background.Result{Key: look.Key, Absence: w.absence(look.Key)})
+	w.cache.inspected.Set(look.Key, found.Copy.Names)
+	return w.report(w.found(found))
 }
 
-// absence says why a key has no entry, as far as is known.
-func (w worker) absence(k key.Key) string {
-	if reason, known := w.cache.hints.Why(k, hint.Suspect); known {
-		return strings.TrimSuffix("its last response could not be shared: "+reason.Advice(), ": ")
-	}
-	if missing := w.missingHeaders(k); len(missing) > 0 {
-		return fmt.Sprintf("no entry for these headers; this route's keys also depend on %v", missing)
-	}
-	return "no entry: not asked for yet, expired, evicted or invalidated"
+// inspected has the names of the entries that Inspect has lately found.
+type inspected = otter.Cache[key.Key, []entry.Name]
+
+func newInspected() *inspected {
+	return otter.Must(&otter.Options[key.Key, []entry.Name]{MaximumSize: 256})
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/internal/ask"
 	"github.com/seawall/seawall/core/internal/redistest"
 )
 
@@ -100,4 +101,63 @@ func TestInspectRefusesWhatItCannotSend(t *testing.T) {
 	if _, err := a.Inspect(t.Context(), "/p/1", http.Header{"Cookie": {"a=b"}}); err == nil {
 		t.Error("no error for a credential")
 	}
+}
+
+func TestInspectGivesTheRealReason(t *testing.T) {
+	shopBothWays(t, func(t *testing.T, s *shop) {
+		s.policy = core.Policy{TTL: time.Hour, Public: true, Exists: func(r *http.Request) bool { return r.URL.Path != "/p/none" }}
+		a := s.join()
+		expect := func(path, want, not string) {
+			t.Helper()
+			if in := opsInspect(t, a, path, nil); in.Layer != "" || !strings.Contains(in.Reason, want) || strings.Contains(in.Reason, not) {
+				t.Errorf("%s: %+v; want a reason with %q and without %q", path, in, want, not)
+			}
+		}
+		expect("/p/none", "Policy.Exists", "not asked for")
+		expect("/p/1", "not asked for yet", " ago")
+
+		a.get("/p/1")
+		s.Check(a.Invalidate(t.Context(), "/p/1"))
+		time.Sleep(3 * time.Second)
+		expect("/p/1", "its URL was invalidated 3s ago", "not asked for")
+		expect("/p/2", "not asked for yet", " ago")
+
+		a.get("/p/2?tag=sale")
+		s.Equal("the tags", opsInspect(t, a, "/p/2?tag=sale", nil).Tags, "[sale]")
+		s.Check(a.InvalidateTags(t.Context(), "sale"))
+		expect("/p/2?tag=sale", `its tag "sale" was invalidated`, "not asked for")
+
+		time.Sleep(time.Second)
+		s.Check(a.InvalidateAll(t.Context()))
+		expect("/p/1", "everything was invalidated", "its URL")
+		time.Sleep(10 * time.Minute)
+		expect("/p/1", "not asked for yet", " ago")
+
+		if s.Redis == nil {
+			for i := range 70_000 { // more than are remembered one by one
+				s.Check(a.InvalidateTags(t.Context(), shopPage(i)))
+			}
+			expect("/p/1", "not asked for yet", "everything")
+		}
+
+		a.setShare(0)
+		expect("/p/1", "the emergency switch is on", "%")
+		a.setShare(0.25)
+		expect("/p/1", "only 25% of clients", "emergency")
+		if s.Redis != nil {
+			s.Redis.Kill()
+			time.Sleep(3 * time.Second)
+			expect("/p/1", "Redis is away", " ago")
+		}
+	})
+}
+
+func TestInspectIsNoSpotCheckOfAFilter(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		s := newShop(t)
+		s.policy.Exists = func(r *http.Request) bool { return ask.Watch(r.Context(), func(int) {}) } // as core/bloom does, now and then
+		if in := opsInspect(t, s.join(), "/p/1", nil); !strings.Contains(in.Reason, "Policy.Exists") {
+			t.Errorf("%+v", in)
+		}
+	})
 }
