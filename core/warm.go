@@ -64,8 +64,8 @@ type WarmReport struct {
 
 	// LocalOnly is how many entries Redis did not take, being away or over budget.
 	LocalOnly int
-	// Evicted is, without Redis, about how many entries memory dropped meanwhile
-	// for want of room. Options.MaxMemory is then too small for the URLs.
+	// Evicted is, without Redis, about how many of the URLs' entries memory had
+	// dropped by the end, for want of room. Options.MaxMemory is then too small for them.
 	Evicted int
 	// Problems has the first hundred URLs that are neither Warmed nor Fresh.
 	Problems []WarmProblem

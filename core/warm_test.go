@@ -440,3 +440,31 @@ func BenchmarkWarm(b *testing.B) {
 		}
 	}
 }
+
+func TestWarmCountsItsOwnEvictedEntries(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		s := newShop(t)
+		s.Options.MaxMemory, s.padding = 1<<20, strings.Repeat("x", 2000)
+		in := s.join()
+		warm := func(urls ...string) {
+			t.Helper()
+			got, err := in.Warm(t.Context(), slices.Values(urls), core.WarmOptions{Site: shopSite})
+			s.Check(err)
+			gone := slices.DeleteFunc(urls, func(url string) bool { return opsInspect(t, in, url, nil).Layer != "" })
+			if off := got.Evicted - len(gone); max(off, -off) > 5 {
+				t.Errorf("%d are gone, and the report is %+v", len(gone), got)
+			}
+		}
+		urls := slices.Collect(shopPages(1600))
+		s.hook(func(_ http.ResponseWriter, r *http.Request) bool {
+			if r.URL.Path == urls[1500] { // meanwhile a crawler's pages push each other out
+				for range 500 {
+					in.get(shopCold())
+				}
+			}
+			return false
+		})
+		warm(urls[1500:]...)
+		warm(urls[:1500]...)
+	})
+}

@@ -28,6 +28,12 @@ type Problem struct{ URL, Reason string }
 
 const maxProblems, maxProblemURL = 100, 2048
 
+// ProblemURL returns a URL as a Problem has it.
+func ProblemURL(url string) string {
+	url = key.Redact(url)
+	return url[:min(len(url), maxProblemURL)]
+}
+
 // A tally builds a Report from the results of a warm-up's jobs.
 type tally struct {
 	mu           sync.Mutex
@@ -38,8 +44,7 @@ type tally struct {
 }
 
 func (t *tally) count(url string, r Result) {
-	url, problem := key.Redact(url), r.Failure()
-	url = url[:min(len(url), maxProblemURL)]
+	url, problem := ProblemURL(url), r.Failure()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch report := &t.report; {

@@ -34,21 +34,24 @@ type Warmer struct {
 	OriginRate  int          // that the expiries should stay under
 	Progress    func(Report) // may be nil
 
-	tally     tally
-	writes    writes
-	evictions uint64 // memory's count at the start
-	reported  clock.Time
-	waited    time.Duration // for Redis, since it last answered
+	tally    tally
+	writes   writes
+	sample   sample
+	reported clock.Time
+	waited   time.Duration // for Redis, since it last answered
 }
 
 // Run returns when the entries are in Redis. Those lost to a short outage are fetched again.
 func (w *Warmer) Run(ctx context.Context, urls iter.Seq[string]) (Report, error) {
 	ctx, unbind := w.Pool.Tasks.Bind(ctx)
 	defer unbind()
-	w.writes.idle, w.evictions = make(chan struct{}, 1), w.Store.Memory.Usage().Evictions
-	redisErrors := w.Store.Fleet.Status().Errors
+	w.writes.idle = make(chan struct{}, 1)
+	redisErrors, evictions := w.Store.Fleet.Status().Errors, w.Store.Memory.Usage().Evictions
 
-	w.pass(ctx, urls, w.tally.count)
+	w.pass(ctx, urls, func(url string, r Result) {
+		w.tally.count(url, r)
+		w.sample.add(r)
+	})
 	if w.Store.Fleet.Status().Errors != redisErrors && w.awaitRedis(ctx) {
 		w.pass(ctx, slices.Values(w.writes.takeLost()), func(url string, r Result) {
 			if r.Failure() != nil {
@@ -56,7 +59,12 @@ func (w *Warmer) Run(ctx context.Context, urls iter.Seq[string]) (Report, error)
 			}
 		})
 	}
-	report := w.report()
+	var evicted int
+	if !w.Store.Shared { // otherwise what memory drops is still in Redis
+		evictions = w.Store.Memory.Usage().Evictions - evictions
+		evicted = min(w.sample.gone(w.Store), int(evictions)) // any more were invalidated
+	}
+	report := w.report(evicted)
 	return report, cmp.Or(context.Cause(ctx), w.tally.err(&report))
 }
 
@@ -80,7 +88,7 @@ func (w *Warmer) pass(ctx context.Context, urls iter.Seq[string], count func(str
 			return nil
 		})
 		if w.Progress != nil && w.Pool.Clock.Now().Sub(w.reported) >= time.Second {
-			w.report()
+			w.report(0)
 		}
 	}
 	_ = fetches.Wait() // results go to the report
@@ -129,13 +137,10 @@ func (w *Warmer) awaitRedis(ctx context.Context) bool {
 }
 
 // report returns the report so far, and gives it to Progress.
-func (w *Warmer) report() Report {
+func (w *Warmer) report(evicted int) Report {
 	w.reported = w.Pool.Clock.Now()
 	report := w.tally.snapshot(w.OriginRate)
-	report.LocalOnly = w.writes.failures()
-	if !w.Store.Shared {
-		report.Evicted = int(w.Store.Memory.Usage().Evictions - w.evictions)
-	}
+	report.LocalOnly, report.Evicted = w.writes.failures(), evicted
 	if w.Progress != nil {
 		w.Progress(report)
 	}
