@@ -67,6 +67,7 @@ type RampStep struct {
 // at most a tenth of its calls fail, queue or find no room. If it doesn't, or the deadline passes or ctx ends, Ramp goes back to
 // the last step that held, or else no further open than it began or the first
 // step, and returns an error. It stops at once if someone else sets the share.
+// Every instance shows its progress in FleetStats.Ramp.
 func (c *Cache) Ramp(ctx context.Context, o RampOptions) (RampReport, error) {
 	if err := o.complete(); err != nil {
 		return RampReport{Share: c.origin.Switch.Share()}, err
@@ -76,7 +77,11 @@ func (c *Cache) Ramp(ctx context.Context, o RampOptions) (RampReport, error) {
 	ctx, unbind := c.tasks.Bind(ctx)
 	defer unbind()
 
-	steps, err := c.origin.Switch.Ramp(ctx, admit.Ramp{Steps: o.Steps, HitRate: o.HitRate, Hold: o.Hold})
+	ramp := admit.Ramp{Steps: o.Steps, HitRate: o.HitRate, Hold: o.Hold}
+	if deadline, _ := ctx.Deadline(); time.Until(deadline) < noDeadline/2 {
+		ramp.Deadline = deadline
+	}
+	steps, err := c.origin.Switch.Ramp(ctx, ramp)
 	report := RampReport{Share: c.origin.Switch.Share()}
 	for _, step := range steps {
 		report.Steps = append(report.Steps, RampStep(step))
@@ -87,12 +92,14 @@ func (c *Cache) Ramp(ctx context.Context, o RampOptions) (RampReport, error) {
 	return report, err
 }
 
+const noDeadline time.Duration = math.MaxInt64
+
 func (o *RampOptions) complete() error {
 	if len(o.Steps) == 0 {
 		o.Steps = []float64{0.01, 0.05, 0.25, 0.5, 1}
 	}
 	o.Hold = cmp.Or(o.Hold, 10*time.Second)
-	o.Deadline = orDefault(o.Deadline, 10*time.Minute, math.MaxInt64)
+	o.Deadline = orDefault(o.Deadline, 10*time.Minute, noDeadline)
 	switch {
 	case !slices.IsSorted(o.Steps) || !(o.Steps[0] > 0) || o.Steps[len(o.Steps)-1] > 1:
 		return fmt.Errorf("seawall: RampOptions.Steps is %v; want rising shares above 0 and up to 1", o.Steps)

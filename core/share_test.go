@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"net/http"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -290,5 +291,88 @@ func TestRampDoesNotUndoASwitchThatItHasNotHeardOf(t *testing.T) {
 		_, _ = ramping.Ramp(t.Context(), core.RampOptions{Deadline: time.Millisecond})
 		proxy.Heal()
 		ramping.awaitShare(0)
+	})
+}
+
+func TestRampShowsOnEveryInstance(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		s := newShop(t).withRedis()
+		s.Options.Origin.Client = shopByHeader
+		a, b, start := s.join(), s.join(), time.Now()
+		host, _ := os.Hostname()
+		expect := func(at time.Duration, step int, share float64, waiting string) {
+			t.Helper()
+			time.Sleep(time.Until(start.Add(at)))
+			for _, in := range []*instance{a, b} {
+				r := in.Stats().Fleet.Ramp
+				if r == nil || r.Host != host || r.Self != (in == a) || r.Step != step || r.Steps != 3 || r.Share != share || r.Target != 0.9 ||
+					!r.Deadline.Equal(start.Add(10*time.Minute)) || !strings.Contains(r.Waiting, waiting) {
+					t.Errorf("after %v: %+v; want step %d, waiting for %q", at, r, step, waiting)
+				}
+			}
+		}
+		go a.Ramp(t.Context(), core.RampOptions{Steps: []float64{0.01, 0.5, 0.9}}) //nolint:errcheck // The share tells.
+		expect(time.Second, 1, 0.01, "10s")
+		expect(11*time.Second, 1, 0.01, "more requests")
+		defer b.traffic(time.Second, func() bool { return time.Since(start) < 29*time.Second })()
+		expect(21*time.Second, 1, 0.01, "origin calls failed")
+		expect(41*time.Second, 2, 0.5, "10s")
+		time.Sleep(20 * time.Second)
+		if a.Stats().Fleet.Ramp != nil || b.Stats().Fleet.Ramp != nil || b.share() != 0.9 {
+			t.Errorf("at the end: %+v", b.Stats().Fleet)
+		}
+	})
+}
+
+func TestRampOfALostInstanceIsForgotten(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		s := newShop(t).withRedis()
+		proxy := s.Redis.Proxy()
+		a, b := s.joinThrough(proxy.Client()), s.join()
+		go a.Ramp(t.Context(), core.RampOptions{}) //nolint:errcheck // It ends with the test.
+		s.soon("the ramp shows", func() bool { return b.Stats().Fleet.Ramp != nil })
+		proxy.Cut()
+		time.Sleep(4 * time.Second)
+		if r := b.Stats().Fleet.Ramp; r != nil {
+			t.Errorf("the other instance still shows %+v", r)
+		}
+		time.Sleep(7 * time.Second)
+		if r := a.Stats().Fleet.Ramp; r == nil || !strings.Contains(r.Waiting, "Redis") {
+			t.Errorf("its own instance shows %+v", r)
+		}
+	})
+}
+
+func TestRampShowsUnderTheLeastACLAndPastDamage(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := newRestricted(t, "")
+		a, b := r.join(), r.join()
+		state := r.Redis.Do("KEYS", "*}state").([]any)[0]
+		for _, text := range []string{"", "junk", `NOW other 2 {"step": 1}`, "NOW other 1 {", `9999999999999 other 1 {"step": 1}`} {
+			text = strings.Replace(text, "NOW", fmt.Sprint(r.Redis.Do("EVAL", "return redis.call('TIME')[1]", 0), "000"), 1)
+			r.Redis.Do("HSET", state, "ramp", text)
+			time.Sleep(time.Second)
+			r.Equal(text+" is ignored", b.Stats().Fleet.Ramp == nil, true)
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		go a.Ramp(ctx, core.RampOptions{}) //nolint:errcheck // It is cancelled.
+		r.soon("the ramp shows", func() bool { return b.Stats().Fleet.Ramp != nil })
+		cancel()
+		r.soon("the ramp is gone", func() bool { return b.Stats().Fleet.Ramp == nil })
+		r.Equal("what the server has refused", r.Redis.Do("ACL", "LOG"), "[]")
+	})
+}
+
+func TestRampStopsWhenSomeoneSetsTheShareThatItIsAt(t *testing.T) {
+	shopBothWays(t, func(t *testing.T, s *shop) {
+		a := s.join()
+		other := a
+		if s.Redis != nil {
+			other = s.join()
+		}
+		time.AfterFunc(5*time.Second, func() { other.setShare(0.01) })
+		if got, _ := a.Ramp(t.Context(), core.RampOptions{}); !strings.Contains(got.Reason, "someone else") || got.Share != 0.01 {
+			t.Errorf("%+v", got)
+		}
 	})
 }

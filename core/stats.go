@@ -63,10 +63,22 @@ type RedisRefusal struct {
 type FleetStats struct {
 	Namespace              string // Options.Namespace, or its default
 	Instances              int
-	Members                []Member // up to 1,024 of the instances, by version and host
-	Share                  float64  // see Cache.SetShare
-	Hits, Lookups          uint64   // cacheable requests without an origin call of their own, and all of them
-	RedisBytes, RedisLimit int64    // the estimate that Options.MaxRedis limits, and that limit, or 0 for none
+	Members                []Member    // up to 1,024 of the instances, by version and host
+	Share                  float64     // see Cache.SetShare
+	Ramp                   *RampStatus // the one that is running, on any instance, or nil
+	Hits, Lookups          uint64      // cacheable requests without an origin call of their own, and all of them
+	RedisBytes, RedisLimit int64       // the estimate that Options.MaxRedis limits, and that limit, or 0 for none
+}
+
+// A RampStatus says how far a running Cache.Ramp has come.
+type RampStatus struct {
+	Host string // of the instance that runs it
+	Self bool   // that is this instance
+
+	Step, Steps   int       // it is at step 2 of 5, say
+	Share, Target float64   // of this step, and of the last
+	Deadline      time.Time // zero if it has none
+	Waiting       string    // completes "It is waiting for". It is for people, and may change.
 }
 
 // A Member is one instance of a fleet.
@@ -92,6 +104,8 @@ type RouteStats struct {
 	Shed          uint64            // Policy.Fallback or 503
 	Abandoned     uint64            // its client left while it waited
 	Bypassed      map[string]uint64 // not cacheable, by the reason in Cache-Status
+
+	SwitchedOff uint64 // of the Shed, those that Cache.SetShare kept from the origin
 
 	// Latency is the time in and behind the cache. One memory hit in 64 is
 	// timed, and counts 64 times.
@@ -141,7 +155,7 @@ func (c *Cache) Stats() Stats {
 		},
 		Fleet: FleetStats{
 			Namespace: o.Namespace, Instances: c.fleet.Instances(), Share: c.origin.Switch.Share(), Hits: status.Tally.Hits, Lookups: status.Tally.Lookups,
-			RedisBytes: status.Bytes, RedisLimit: status.Budget,
+			RedisBytes: status.Bytes, RedisLimit: status.Budget, Ramp: (*RampStatus)(status.Ramp),
 		},
 	}
 	for _, r := range status.Refusals {
@@ -166,6 +180,7 @@ func routeStats(m *observe.Route) RouteStats {
 		Stale: m.Total(observe.Stale), NotFound: m.Total(observe.NotFound), Miss: m.Total(observe.Miss),
 		Filtered: m.Total(observe.Filtered), Limited: m.Total(observe.Limited), Shed: m.Total(observe.Shed),
 		Abandoned: m.Total(observe.Abandoned), Bypassed: map[string]uint64{}, Latency: histogram(&m.Latency),
+		SwitchedOff: m.SwitchedOff.Load(),
 	}
 	for reason := range why.Count {
 		if n := m.Bypassed[reason].Load(); n > 0 {

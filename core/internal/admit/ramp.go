@@ -13,9 +13,17 @@ import (
 
 // A Ramp opens the switch step by step. core.RampOptions describes its fields.
 type Ramp struct {
-	Steps   []float64
-	HitRate float64
-	Hold    time.Duration
+	Steps    []float64
+	HitRate  float64
+	Hold     time.Duration
+	Deadline time.Time // that the context has, to show; zero for none
+}
+
+// A run is a Ramp under way.
+type run struct {
+	Ramp
+	of       *Switch
+	settings uint64 // the fleet's count at the start
 }
 
 // A Step is the last measurement at one share.
@@ -32,12 +40,19 @@ var errOverruled = errors.New("someone else set the share")
 func (s *Switch) Ramp(ctx context.Context, r Ramp) (steps []Step, err error) {
 	last := s.Share()
 	safe := min(last, r.Steps[0])
+	run := &run{Ramp: r, of: s, settings: s.fleet.Settings()}
+	s.latest.Store(run)
+	defer func() {
+		if s.latest.CompareAndSwap(run, nil) {
+			s.fleet.ShowRamp(nil)
+		}
+	}()
 	for i, share := range r.Steps {
 		// If Redis is away the step waits for it, since the counts come from there.
 		_ = s.swap(ctx, last, share)
 		last = share
 		var step Step
-		step, err = s.hold(ctx, r, share, i == 0)
+		step, err = run.hold(ctx, i)
 		if steps = append(steps, step); err != nil {
 			break
 		}
@@ -69,14 +84,17 @@ const (
 )
 
 // hold watches one step. On the first, trouble only means that it must go on waiting.
-func (s *Switch) hold(ctx context.Context, r Ramp, share float64, first bool) (Step, error) {
-	step, before := Step{Share: share}, s.fleet.Status().Tally
+func (r *run) hold(ctx context.Context, i int) (Step, error) {
+	share, first := r.Steps[i], i == 0
+	step, before := Step{Share: share}, r.of.fleet.Status().Tally
 	var objection error
+	r.show(i, fmt.Sprintf("the origin to stay well for %v at this share", r.Hold))
 	for {
-		if !s.lasts(ctx, share, r.Hold) {
+		if !r.lasts(ctx, share) {
 			return step, errOverruled
 		}
-		now := s.fleet.Status().Tally
+		status := r.of.fleet.Status()
+		now := status.Tally
 		d, ok := now.Since(before)
 		next, conclusive, verdict := r.judge(share, d)
 		if conclusive {
@@ -94,8 +112,21 @@ func (s *Switch) hold(ctx context.Context, r Ramp, share float64, first bool) (S
 			return step, context.Cause(ctx)
 		case conclusive && (objection == nil || !first):
 			return step, objection
+		case status.Configured && !status.Healthy:
+			r.show(i, "Redis, which has the fleet's counts")
+		case conclusive:
+			r.show(i, "better figures: "+objection.Error())
+		default:
+			r.show(i, fmt.Sprintf("more requests to judge by: it has seen %d, and %d origin calls", d.Lookups, d.Calls))
 		}
 	}
+}
+
+// show tells the fleet what a step is waiting for.
+func (r *run) show(i int, waiting string) {
+	r.of.fleet.ShowRamp(&fleet.Ramp{
+		Step: i + 1, Steps: len(r.Steps), Share: r.Steps[i], Target: r.Steps[len(r.Steps)-1], Deadline: r.Deadline, Waiting: waiting,
+	})
 }
 
 // judge returns whether the counts at one share are enough to tell, and what they say against going on.
@@ -112,12 +143,13 @@ func (r Ramp) judge(share float64, d fleet.Tally) (step Step, conclusive bool, o
 	return step, d.Lookups+d.Calls >= enoughRequests, nil
 }
 
-// lasts waits for d, or until ctx ends. It reports false as soon as the share is another.
-func (s *Switch) lasts(ctx context.Context, share float64, d time.Duration) bool {
-	for end := time.Now().Add(d); ; {
+// lasts waits for one Hold, or until ctx ends. It reports false as soon as someone else has set the share.
+func (r *run) lasts(ctx context.Context, share float64) bool {
+	for end := time.Now().Add(r.Hold); ; {
 		waiting := clock.Sleep(ctx, min(time.Until(end), 100*time.Millisecond)) && time.Now().Before(end)
-		if same := math.Abs(s.Share()-share) < 1e-5; !same || !waiting { // Redis rounds it
-			return same
+		same := math.Abs(r.of.Share()-share) < 1e-5 // Redis rounds it
+		if ours := same && r.of.latest.Load() == r && r.of.fleet.Settings() == r.settings; !ours || !waiting {
+			return ours
 		}
 	}
 }

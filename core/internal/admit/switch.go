@@ -10,9 +10,10 @@ import (
 
 // A Switch holds the share of clients whose misses may reach the origin.
 type Switch struct {
-	fleet fleet.Fleet
-	log   *slog.Logger
-	share atomic.Uint64 // a float64
+	fleet  fleet.Fleet
+	log    *slog.Logger
+	share  atomic.Uint64       // a float64
+	latest atomic.Pointer[run] // the ramp that overrules any other on this instance
 }
 
 func (s *Switch) init(f fleet.Fleet, log *slog.Logger) {

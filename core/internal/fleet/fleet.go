@@ -99,6 +99,10 @@ type Members interface {
 	SetShare(ctx context.Context, share float64) error
 	// SwapShare is SetShare, unless someone has changed the setting from old.
 	SwapShare(ctx context.Context, old, share float64) error
+	// Settings counts the changes of the setting, even to what it was, other than by this instance's SwapShare.
+	Settings() uint64
+	// ShowRamp tells the fleet how far this instance's ramp has come, or with nil that it has ended.
+	ShowRamp(*Ramp)
 	// Count adds n to a fleet-wide counter that restarts every rate.Period.
 	Count(a *Allowance, name string, n int64, rate limiter.Rate) (limiter.Context, error)
 }
@@ -112,6 +116,7 @@ type Status struct {
 	Tally         Tally // the fleet's
 	Bytes, Budget int64 // the budget is zero if there is no limit
 	Refusals      []Refusal
+	Ramp          *Ramp  // this instance's, else another's, else nil
 	Peers         []Peer // by version and host; it must not be changed
 }
 
@@ -144,7 +149,8 @@ func (t Tally) Since(earlier Tally) (Tally, bool) {
 // New returns a Fleet that has yet to be joined.
 func New(cfg Config) Fleet {
 	if cfg.Client == nil {
-		return &local{share: 1, peers: []Peer{selfOf(cfg)}, pulse: newPulse(nil)}
+		self := selfOf(cfg)
+		return &local{ownRamp: ownRamp{host: self.Host}, share: 1, peers: []Peer{self}, pulse: newPulse(nil)}
 	}
 	return newRemote(cfg)
 }

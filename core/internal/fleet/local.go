@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ulule/limiter/v3"
 
@@ -12,9 +13,12 @@ import (
 // local is the fleet of an instance without Redis. It shares no entries, its
 // leases are always free, and its log has one reader.
 type local struct {
+	ownRamp
 	self  Instance
 	peers []Peer
 	pulse *Pulse // it never runs
+
+	settings atomic.Uint64
 
 	mu    sync.Mutex
 	share float64
@@ -23,8 +27,11 @@ type local struct {
 func (l *local) Join(self Instance) { l.self = self }
 func (*local) Close()               {}
 
-func (l *local) Status() Status { return Status{Tally: l.self.Tally(), Peers: l.peers} }
-func (l *local) Pulse() *Pulse  { return l.pulse }
+func (l *local) Status() Status {
+	return Status{Tally: l.self.Tally(), Peers: l.peers, Ramp: l.ramp.Load().clone()}
+}
+
+func (l *local) Pulse() *Pulse { return l.pulse }
 
 func (l *local) Send(_ context.Context, records []Record) error {
 	for _, r := range records {
@@ -55,8 +62,11 @@ func (*local) Count(*Allowance, string, int64, limiter.Rate) (limiter.Context, e
 }
 
 func (l *local) SetShare(ctx context.Context, share float64) error {
+	l.settings.Add(1)
 	return l.SwapShare(ctx, anything, share)
 }
+
+func (l *local) Settings() uint64 { return l.settings.Load() }
 
 func (l *local) SwapShare(_ context.Context, old, share float64) error {
 	l.mu.Lock()

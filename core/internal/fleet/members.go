@@ -15,6 +15,7 @@ const whole = 1_000_000
 
 // members is what the instances tell each other with every heartbeat.
 type members struct {
+	ownRamp
 	conn     *conn
 	log      *log
 	self     Instance
@@ -24,6 +25,8 @@ type members struct {
 	instances atomic.Int64
 	tally     atomic.Pointer[Tally] // the fleet's
 	roster    atomic.Pointer[[]Peer]
+	heard     atomic.Pointer[heardRamp]
+	settings  atomic.Uint64
 
 	// Only the follower uses these.
 	reported      Tally // ours
@@ -38,7 +41,7 @@ type members struct {
 func newMembers(c *conn, l *log) *members {
 	m := &members{conn: c, log: l, counters: newCounters(c), share: whole}
 	self := selfOf(c.Config)
-	m.name = self.encode()
+	m.name, m.host = self.encode(), self.Host
 	m.roster.Store(&[]Peer{self})
 	m.tally.Store(&Tally{})
 	return m
@@ -49,8 +52,11 @@ func (m *members) Instances() int { return int(max(m.instances.Load(), 1)) }
 func (m *members) peers() []Peer { return *m.roster.Load() }
 
 func (m *members) SetShare(ctx context.Context, share float64) error {
+	m.settings.Add(1)
 	return m.change(ctx, anything, share)
 }
+
+func (m *members) Settings() uint64 { return m.settings.Load() }
 
 func (m *members) SwapShare(ctx context.Context, old, share float64) error {
 	return m.change(ctx, parts(old), share)
@@ -86,7 +92,7 @@ func (m *members) call(due bool) *call {
 	if changes != m.sent {
 		unsent = changes
 	}
-	args := []any{m.conn.id, longest.Milliseconds(), m.share, m.version, unsent, m.replaces, m.name, m.rosterVersion}
+	args := []any{m.conn.id, longest.Milliseconds(), m.share, m.version, unsent, m.replaces, m.name, m.rosterVersion, m.ramp.Load().encode()}
 	own := m.self.Tally()
 	for i, n := range own.counts() {
 		args = append(args, tallyFields[i], *n, *m.reported.counts()[i])
@@ -105,10 +111,11 @@ func (m *members) take(reply []any, changes int) {
 	text := func(i int) string { s, _ := reply[i].(string); return s }
 	var tally Tally
 	for i, n := range tally.counts() {
-		*n = uint64(number(5 + i))
+		*n = uint64(number(6 + i))
 	}
 	m.instances.Store(number(0))
 	m.tally.Store(&tally)
+	m.heard.Store(&heardRamp{decodeRamp(text(5)), m.conn.Clock.Now()})
 	if text(3) != m.rosterVersion {
 		m.rosterVersion = text(3)
 		m.roster.Store(new(decodeRoster(text(4), m.conn.id)))
@@ -116,6 +123,9 @@ func (m *members) take(reply []any, changes int) {
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if changes == m.sent && number(2) != m.version {
+		m.settings.Add(1)
+	}
 	if m.sent, m.version = changes, number(2); m.changes == changes {
 		m.share = number(1)
 		m.self.SetShare(float64(m.share) / whole)

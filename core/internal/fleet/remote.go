@@ -92,6 +92,7 @@ func (r *remote) Status() Status {
 		Tally:       *r.tally.Load(),
 		Refusals:    r.conn.refusals.list(),
 		Peers:       r.peers(),
+		Ramp:        r.currentRamp(),
 	}
 	s.Bytes, s.Budget = r.ledger.usage()
 	return s

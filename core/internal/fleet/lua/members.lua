@@ -1,9 +1,9 @@
--- Signs an instance in, adds its counts to the fleet's, and agrees on the share.
+-- Signs an instance in, adds its counts to the fleet's, agrees on the share, and passes on word of a ramp.
 -- Its receipt has its name, the number of its last change of the share, and its counts.
 local state, members = KEYS[1], KEYS[2]
 local id, life = ARGV[1], ARGV[2]
 local share, version, change, replaces = ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6]
-local name, knownRoster = ARGV[7], ARGV[8]
+local name, knownRoster, ramp = ARGV[7], ARGV[8], ARGV[9]
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -32,11 +32,21 @@ if version > stored then
   redis.call('HSET', state, 'share', share, 'version', string.format('%.0f', version))
 end
 
-local setting, count = redis.call('HMGET', state, 'share', 'version', 'joined'), redis.call('ZCARD', members)
+local setting, count = redis.call('HMGET', state, 'share', 'version', 'joined', 'ramp'), redis.call('ZCARD', members)
+
+-- The field has when its instance last wrote it, that instance's id, and the ramp.
+local written, runner, othersRamp = string.match(setting[4] or '', '^(%d+) (%S+) (.*)$')
+local live = written and runner ~= id and math.abs(now - tonumber(written)) < 3000
+if ramp ~= '' then
+  redis.call('HSET', state, 'ramp', string.format('%.0f', now) .. ' ' .. id .. ' ' .. ramp)
+elseif setting[4] and not live then
+  redis.call('HDEL', state, 'ramp')
+end
+
 local roster = count .. ' ' .. (setting[3] or '')
-local reply = {count, tonumber(setting[1] or share), tonumber(setting[2] or '0'), roster, ''}
+local reply = {count, tonumber(setting[1] or share), tonumber(setting[2] or '0'), roster, '', live and othersRamp or ''}
 local after = {name, math.max(change, lastChange)}
-for i = 9, #ARGV, 3 do -- a counter's name, the instance's total, and how much of that was acknowledged
+for i = 10, #ARGV, 3 do -- a counter's name, the instance's total, and how much of that was acknowledged
   local counted = math.max(tonumber(before[#after + 1] or '0'), tonumber(ARGV[i + 2]))
   local total = math.max(tonumber(ARGV[i + 1]), counted)
   reply[#reply + 1] = redis.call('HINCRBY', state, ARGV[i], string.format('%.0f', total - counted))
