@@ -71,6 +71,11 @@ func TestReadsATable(t *testing.T) {
 	wantTop(t, "url,count\n\"/p?a=1,2\",5\n", "[{/p?a=1,2 5}]")
 	wantTop(t, "url\n/map/48,2\n", "[{/map/48,2 1}]")
 	wantTop(t, "/a\n/map/48,2\n/b\n", "[{/a 1} {/map/48,2 1} {/b 1}]")
+	for _, text := range []string{"Yesterday\t\n/p\t15\n", "Yesterday,\nurl,count\n/p,15\n", "url,count\n,-\n/p,15\nTotal,15\n"} {
+		if got := read(t, text, accesslog.Options{}); fmt.Sprint(got.Top) != "[{/p 15}]" || got.Unreadable == 0 {
+			t.Errorf("%q: got %+v; want the row, and the rest unreadable", text, got)
+		}
+	}
 	wantTop(t, "url,modified\n/a,2025-10-10\n", "[{/a 1}]")
 }
 
@@ -82,6 +87,7 @@ func TestRefusesToGuessAtATable(t *testing.T) {
 		"url,count\n/p,1,520\n/b,3\n": "line 2: it has 3 fields, and the header 2",
 		"url,count\n/b,3\n/p,1.5K\n":  `line 3: the count is "1.5K"`,
 		"/b\t3\n/p\t1,52\n":           `line 2: the count is "1,52"`,
+		"/p\tn/a\n/b\t3\n":            `line 1: the count is "n/a"`,
 		"url,rank\n/b,1\n":            `name it "count"`,
 		"url,views,clicks\n/b,10,1\n": `name it "count"`,
 		"url,count\r/b,3\r/p,4\r":     "LF or CRLF",

@@ -57,7 +57,7 @@ func (l *list) endHeader() {
 
 func (l *list) parse(line Line) (r row, ok bool, err error) {
 	if l.header.Number > 0 {
-		t, err := newTable(l.header.Text, line.Text, l.tally.Counted+l.tally.Skipped == 0)
+		t, err := newTable(l.header.Text, line.Text, l.table == nil && l.tally.Counted+l.tally.Skipped == 0)
 		if err != nil {
 			return r, false, err
 		} else if t != nil {
@@ -71,8 +71,11 @@ func (l *list) parse(line Line) (r row, ok bool, err error) {
 	}
 
 	text := strings.TrimSpace(line.Text)
-	if stackFrame.MatchString(text) {
+	if strings.Contains(text, ":") && stackFrame.MatchString(text) {
 		return r, false, nil
+	}
+	if !strings.ContainsAny(text, ",;\"") && !strings.ContainsFunc(text, unicode.IsSpace) {
+		return l.parseBare(line, text) // the commonest, without a search
 	}
 	if m := countFirst.FindStringSubmatch(text); m != nil && (isCount(m[1]) || !strings.Contains(m[1], " ")) { // not "404 for /p"
 		return newRow(m[2], m[1])
@@ -80,22 +83,27 @@ func (l *list) parse(line Line) (r row, ok bool, err error) {
 	if m := countLast.FindStringSubmatch(text); m != nil {
 		return newRow(m[1]+m[2], m[3])
 	}
+	if url, count, tabbed := strings.Cut(text, "\t"); tabbed {
+		return newRow(url, count)
+	}
 	if strings.ContainsFunc(text, unicode.IsSpace) {
 		return r, false, nil
 	}
-	if r, ok, err = newRow(text, "1"); ok {
-		l.noteBare(line)
-	}
-	return r, ok, err
+	return l.parseBare(line, text)
 }
 
-// noteBare notes a line that has been taken whole for a URL.
-func (l *list) noteBare(line Line) {
-	if strings.HasPrefix(line.Text, `"`) || !endsInCount.MatchString(line.Text) {
+// parseBare takes all of a line's text for a URL.
+func (l *list) parseBare(line Line, text string) (r row, ok bool, err error) {
+	switch r, ok, err = newRow(text, "1"); {
+	case !ok:
+	case text[0] == '"' || !strings.ContainsAny(text, ",;|") || !endsInCount.MatchString(text):
 		l.plain++
-	} else if l.doubtful++; l.doubtful == 1 {
-		l.firstDoubtful = line.excerpt()
+	default:
+		if l.doubtful++; l.doubtful == 1 {
+			l.firstDoubtful = line.excerpt()
+		}
 	}
+	return r, ok, err
 }
 
 // ambiguity returns an error if what was taken for URLs may be a table without a header.

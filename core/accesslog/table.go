@@ -29,8 +29,9 @@ type table struct {
 func newTable(header, first string, atStart bool) (*table, error) {
 	t := &table{buffer: bufio.NewReader(nil)}
 	for _, t.separator = range "\t;," {
-		if t.names = t.split(header); len(t.names) < 2 {
-			continue
+		t.names = t.split(header)
+		if given := slices.DeleteFunc(slices.Clone(t.names), func(name string) bool { return name == "" }); len(given) < 2 || slices.ContainsFunc(given, warmable) {
+			continue // a title, or a row that can't be read
 		}
 		fields := t.split(first)
 		t.url = slices.IndexFunc(t.names, urlColumn.MatchString)
