@@ -36,7 +36,8 @@ type Options struct {
 	Challenge string
 
 	// Site says how clients ask for the URLs that are looked up and warmed.
-	// Default Base: the scheme and host of the operator's own request.
+	// Default Base: the scheme and host of the operator's own request, and
+	// with them its X-Forwarded-Proto, X-Forwarded-Host and the like.
 	Site core.Site
 
 	// TrustedOrigins may write although they are not the handler's own origin,
@@ -87,7 +88,7 @@ func New(cache *core.Cache, o Options) (http.Handler, error) {
 		"invalidate.json": {http.MethodPost: withBody(h.invalidate)},
 		"share.json":      {http.MethodPost: withBody(h.setShare)},
 		"warm.json":       {http.MethodPost: withBody(h.startWarm), http.MethodDelete: h.warm.delete},
-		"ramp.json":       {http.MethodPost: withBody(h.startRamp), http.MethodDelete: h.ramp.delete},
+		"ramp.json":       {http.MethodPost: withBody(h.startRamp), http.MethodDelete: h.stopRamp},
 	}
 
 	h.monitor = newMonitor(cache, h.log)

@@ -21,6 +21,7 @@ type job struct {
 type jobStatus struct {
 	Running bool      `json:"running"`
 	Started time.Time `json:"started"`
+	Ended   time.Time `json:"ended,omitzero"`
 	Report  object    `json:"report"`
 	Error   string    `json:"error,omitzero"`
 }
@@ -40,8 +41,8 @@ func (j *job) start(first object, work func(context.Context) error) (any, error)
 		defer context.AfterFunc(open, func() { cancel(errClosed) })()
 		err := work(ctx)
 		j.update(func(s *jobStatus) {
-			if s.Running = false; err != nil {
-				s.Error = err.Error()
+			if s.Running, s.Ended = false, time.Now(); err != nil {
+				s.Error = plain(err.Error())
 			}
 		})
 	}) {

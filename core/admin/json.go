@@ -80,7 +80,7 @@ func fail(w http.ResponseWriter, err error) {
 	if r, ok := errors.AsType[refused](err); ok {
 		status = r.status
 	}
-	send(w, status, map[string]string{"error": err.Error()})
+	send(w, status, map[string]string{"error": plain(err.Error())})
 }
 
 func send(w http.ResponseWriter, status int, reply any) {

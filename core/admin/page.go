@@ -2,9 +2,10 @@ package admin
 
 import (
 	"crypto/sha256"
-	_ "embed" // for the page
+	"embed"
 	"encoding/base64"
 	"io"
+	"io/fs"
 	"net/http"
 	"strings"
 )
@@ -14,15 +15,25 @@ var (
 	markup string
 	//go:embed page/style.css
 	style string
-	//go:embed page/charts.js
-	charts string
-	//go:embed page/app.js
-	app string
+	//go:embed page/lib page/panels page/main.js
+	scripts embed.FS
 
 	// Style and script are inline, so the page needn't know its own prefix.
-	script = charts + app
+	script = join("page/lib/*.js", "", "") + join("page/panels/*.js", "{\n", "}\n") + join("page/main.js", "", "")
 	page   = strings.NewReplacer("/*style*/", style, "/*script*/", script).Replace(markup)
 )
+
+// join returns some scripts as one. Each panel is put in a block, so that its
+// names are its own. It sees those in lib, and main.js starts what it has asked for.
+func join(pattern, before, after string) string {
+	var all strings.Builder
+	names, _ := fs.Glob(scripts, pattern) // the pattern is well formed, and the files are embedded
+	for _, name := range names {
+		text, _ := scripts.ReadFile(name)
+		all.WriteString(before + string(text) + after)
+	}
+	return all.String()
+}
 
 // Trusted Types make the browser refuse any attempt to turn a string into markup.
 var safetyHeaders = map[string]string{

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -23,22 +24,50 @@ func (h *handler) startRamp(r *http.Request, q rampRequest) (any, error) {
 	case q.HitRate < 0 || q.HitRate > 1:
 		return nil, badRequest("hitRate is %v; want 0 to 1", q.HitRate)
 	}
-	from := r.RemoteAddr
-	return h.ramp.start(rampReport(nil), func(ctx context.Context) error {
+	fleet, from := h.cache.Stats().Fleet, r.RemoteAddr
+	if fleet.Ramp != nil {
+		return nil, refusal(http.StatusConflict, "a ramp is running already, on %s", cmp.Or(fleet.Ramp.Host, "an unnamed instance"))
+	}
+	return h.ramp.start(rampReport(core.RampReport{Share: fleet.Share}), func(ctx context.Context) error {
 		h.log.Info("seawall: admin: ramping", "from", from)
 		report, err := h.cache.Ramp(ctx, core.RampOptions{
 			Steps: q.Steps, HitRate: q.HitRate,
 			Hold: time.Duration(q.HoldSeconds) * time.Second, Deadline: time.Duration(q.DeadlineSeconds) * time.Second,
 		})
-		h.ramp.tell(rampReport(report.Steps))
+		h.ramp.tell(rampReport(report))
 		return err
 	})
 }
 
-func rampReport(steps []core.RampStep) object {
+// stopRamp can stop one that the page didn't start only by setting the share, which then stays at its step.
+func (h *handler) stopRamp(r *http.Request) (any, error) {
+	if stopped := h.ramp.stop(r.Context()); stopped {
+		return h.ramp.current(), nil
+	}
+	var err error
+	if fleet := h.cache.Stats().Fleet; fleet.Ramp != nil {
+		h.log.Info("seawall: admin: stopping a ramp", "host", fleet.Ramp.Host, "from", r.RemoteAddr)
+		err = h.cache.SetShare(r.Context(), fleet.Share)
+	}
+	return h.ramp.current(), err
+}
+
+// rampStatus is core.RampStatus.
+type rampStatus struct {
+	Host     string    `json:"host"`
+	Self     bool      `json:"self"`
+	Step     int       `json:"step"`
+	Steps    int       `json:"steps"`
+	Share    float64   `json:"share"`
+	Target   float64   `json:"target"`
+	Deadline time.Time `json:"deadline,omitzero"`
+	Waiting  string    `json:"waiting"`
+}
+
+func rampReport(report core.RampReport) object {
 	shown := []object{}
-	for _, s := range steps {
+	for _, s := range report.Steps {
 		shown = append(shown, object{"share": s.Share, "hitRate": s.HitRate, "requests": s.Requests, "calls": s.Calls, "troubled": s.Troubled})
 	}
-	return object{"steps": shown}
+	return object{"share": report.Share, "steps": shown}
 }

@@ -124,7 +124,13 @@ type finding struct {
 type jobStatus struct {
 	Running bool
 	Error   string
-	Report  struct{ URLs, Warmed, NotFound int }
+	Report  struct {
+		URLs, Warmed, NotFound, Malformed, Evicted int
+		Problems                                   []struct {
+			Line        int
+			URL, Reason string
+		}
+	}
 }
 
 type state struct {
@@ -135,8 +141,11 @@ type state struct {
 		Name                  string
 		Limit, Queued, WaitMs float64
 	}
-	History    []struct{ Reads float64 }
-	Fleet      struct{ Share float64 }
+	History []struct{ Reads float64 }
+	Fleet   struct {
+		Share float64
+		Ramp  *core.RampStatus
+	}
 	Warm, Ramp *jobStatus
 }
 

@@ -39,6 +39,7 @@ func (i interval) tick(before, after *core.Stats) (t diagnose.Tick, total diagno
 	t = diagnose.Tick{
 		Evictions:   i.of(before.Memory.Evictions, after.Memory.Evictions),
 		Share:       after.Fleet.Share,
+		Switched:    before.Fleet.Share < 1 || after.Fleet.Share < 1,
 		Redis:       after.Redis.Configured,
 		RedisAway:   after.Redis.Configured && !after.Redis.Healthy,
 		RedisFull:   after.Fleet.RedisLimit > 0 && after.Fleet.RedisBytes >= after.Fleet.RedisLimit-after.Fleet.RedisLimit/20,
@@ -54,6 +55,7 @@ func (i interval) tick(before, after *core.Stats) (t diagnose.Tick, total diagno
 		if at, ok := slices.BinarySearchFunc(before.Routes, r.Name, byName); ok {
 			old = before.Routes[at]
 		}
+		t.Switched = t.Switched || r.SwitchedOff > old.SwitchedOff
 		if c := i.counts(&old, &r); weight(c) > 0 {
 			active[r.Name] = c
 			total.Add(c)

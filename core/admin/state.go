@@ -77,7 +77,7 @@ func (h *handler) getState(r *http.Request) (any, error) {
 		},
 		Fleet: object{
 			"namespace": s.Fleet.Namespace, "members": members(s.Fleet.Members),
-			"instances": s.Fleet.Instances, "share": s.Fleet.Share, "rate": s.Gate.Rate,
+			"instances": s.Fleet.Instances, "share": s.Fleet.Share, "ramp": (*rampStatus)(s.Fleet.Ramp), "rate": s.Gate.Rate,
 			"hits": s.Fleet.Hits, "lookups": s.Fleet.Lookups, "redisBytes": s.Fleet.RedisBytes, "redisLimit": s.Fleet.RedisLimit,
 		},
 		Warm: h.warm.current(), Ramp: h.ramp.current(),

@@ -105,7 +105,7 @@ func redisAway(s span) *Finding {
 			fmt.Sprintf("The origin gets %s from this instance.", perSecond(now, now.total().Calls)),
 		},
 		Advice: "Look at Redis and the network to it. Memory serves each copy for up to Options.LocalTTL, and Origin's limits " +
-			"still hold. If Redis comes back empty, Warm the hot URLs.",
+			"still hold. If Redis comes back empty, warm the hot URLs.",
 		Urgent: s.now().RedisAway,
 	}
 	if !f.Urgent {
@@ -128,7 +128,7 @@ func restricted(s span) *Finding {
 		Title: "Restricted: the origin is open to only some clients",
 		Evidence: []string{fmt.Sprintf("The misses of %s of clients may reach the origin. %s get the degraded answer.",
 			percent(share), perSecond(now, now.total().Shed))},
-		Advice: "Once the origin is well, open it with Ramp, or at once with SetShare.",
+		Advice: "Once the origin is well, open it at the switch: with a ramp, or at once by setting the share to 100%.",
 	}
 	if share == 0 {
 		f.Title = "Restricted: the emergency switch is on"

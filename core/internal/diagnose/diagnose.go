@@ -100,10 +100,10 @@ func (s span) routes() []string {
 	return slices.Sorted(maps.Keys(names))
 }
 
-// Warming reports whether the hit rate is low only because the instance is new.
+// Warming reports whether the hit rate is low only because the instance is new, or the origin was closed.
 func Warming(ticks []Tick) bool {
 	c := span(ticks).last(Window).total()
-	return c.absent() > poor*c.pages() && span(ticks).now().Serving < coldStart
+	return c.absent() > poor*c.pages() && span(ticks).cold()
 }
 
 // Wave returns the minute of a forecast that has the most expiries, if those

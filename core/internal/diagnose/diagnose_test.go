@@ -30,25 +30,27 @@ func TestEdges(t *testing.T) {
 		full     = func(t *Tick) { t.Redis, t.RedisFull = true, true }
 		evicting = func(t *Tick) { t.Evictions = 900 }
 		stalling = func(t *Tick) { t.Redis, t.RedisErrors = true, 50 }
+		closed   = func(t *Tick) { t.Share, t.Switched = 0, true }
 		roomy    = func(t *Tick) { t.Redis = true }
 	)
 	for name, c := range map[string]struct {
 		ticks        [][]Tick
 		want, advice string
 	}{
-		"no ticks":                           {},
-		"a few misses":                       {ticks: [][]Tick{ticks(60, Counts{Fresh: 3}), ticks(90, Counts{Miss: 3, Calls: 3})}},
-		"a route that was always slow":       {ticks: [][]Tick{ticks(60, slow)}},
-		"one slow reply from Redis":          {ticks: [][]Tick{past, ticks(1, steady, away, stalling)}},
-		"a Redis that keeps stalling":        {[][]Tick{past, ticks(5, steady, stalling)}, "redis-away", "network"},
-		"an avalanche that is over":          {ticks: [][]Tick{past, ticks(10, empty), ticks(15, steady)}},
-		"an avalanche that goes on":          {[][]Tick{past, ticks(50, empty)}, "avalanche", "Policy.Jitter"},
-		"an avalanche that never ends":       {[][]Tick{past, ticks(70, empty)}, "capacity", "Policy.TTL"},
-		"pages that were pushed out":         {[][]Tick{past, ticks(20, empty, evicting)}, "capacity", "Options.MaxMemory"},
-		"a full Redis":                       {[][]Tick{ticks(20, empty, full)}, "capacity", "Options.MaxRedis"},
-		"a full memory before a roomy Redis": {ticks: [][]Tick{ticks(20, empty, evicting, roomy)}},
-		"pages that went with Redis":         {[][]Tick{past, ticks(5, empty, away)}, "avalanche redis-away", "went with Redis"},
-		"a scan whose ids repeat":            {[][]Tick{past, ticks(10, Counts{Fresh: 990, NotFound: 900})}, "penetration", "spared"},
+		"no ticks":                             {},
+		"a few misses":                         {ticks: [][]Tick{ticks(60, Counts{Fresh: 3}), ticks(90, Counts{Miss: 3, Calls: 3})}},
+		"a route that was always slow":         {ticks: [][]Tick{ticks(60, slow)}},
+		"one slow reply from Redis":            {ticks: [][]Tick{past, ticks(1, steady, away, stalling)}},
+		"a Redis that keeps stalling":          {[][]Tick{past, ticks(5, steady, stalling)}, "redis-away", "network"},
+		"an avalanche that is over":            {ticks: [][]Tick{past, ticks(10, empty), ticks(15, steady)}},
+		"an avalanche that goes on":            {[][]Tick{past, ticks(50, empty)}, "avalanche", "Policy.Jitter"},
+		"an avalanche that never ends":         {[][]Tick{past, ticks(70, empty)}, "capacity", "Policy.TTL"},
+		"a refill after the origin was closed": {ticks: [][]Tick{past, ticks(70, Counts{Shed: 1000}, closed), ticks(70, empty)}},
+		"pages that were pushed out":           {[][]Tick{past, ticks(20, empty, evicting)}, "capacity", "Options.MaxMemory"},
+		"a full Redis":                         {[][]Tick{ticks(20, empty, full)}, "capacity", "Options.MaxRedis"},
+		"a full memory before a roomy Redis":   {ticks: [][]Tick{ticks(20, empty, evicting, roomy)}},
+		"pages that went with Redis":           {[][]Tick{past, ticks(5, empty, away)}, "avalanche redis-away", "went with Redis"},
+		"a scan whose ids repeat":              {[][]Tick{past, ticks(10, Counts{Fresh: 990, NotFound: 900})}, "penetration", "spared"},
 		"a small scan that is most of the load": {
 			[][]Tick{past, ticks(10, Counts{Fresh: 990, Miss: 110, Calls: 110, Missing: 100})}, "penetration", "Policy.Exists",
 		},

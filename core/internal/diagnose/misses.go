@@ -68,13 +68,13 @@ func capacity(s span, route string, besieged bool) *Finding {
 	case crowded:
 		f.Evidence = []string{low, "Memory is full, and evicts entries to make room."}
 		f.Advice = "Raise Options.MaxMemory, or add Options.Redis."
-	case lowFor >= long && now.now().Serving >= coldStart:
+	case lowFor >= long && !s.cold():
 		f.Evidence = []string{low, "There is room, so entries expire before they are asked for again, or the URLs don't repeat."}
-		f.Advice = "Raise Policy.TTL, or Warm the URLs. If a parameter or header splits the entries, list it in Policy.IgnoreQuery or Policy.IgnoreHeaders."
+		f.Advice = "Raise Policy.TTL, or warm the URLs. If a parameter or header splits the entries, list it in Policy.IgnoreQuery or Policy.IgnoreHeaders."
 	case c.Shed >= enough && c.Missing+c.Errors <= c.Calls/2 && !besieged && c.HeldBack < lasting:
 		f.Title = "Too little capacity: more misses than the origin's limits let in"
 		f.Evidence = []string{fmt.Sprintf("The origin answers %s, in %s on average.", perSecond(now, c.Calls), mean(c))}
-		f.Advice = "Raise Origin.MaxConcurrent or Origin.Rate if the origin has room. Otherwise Warm before opening, and open with Ramp."
+		f.Advice = "Raise Origin.MaxConcurrent or Origin.Rate if the origin has room. Otherwise warm the URLs before opening, and open with a ramp."
 	default:
 		return nil
 	}

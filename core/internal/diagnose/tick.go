@@ -1,14 +1,18 @@
 package diagnose
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A Tick is what happened on one instance in about a second.
 type Tick struct {
 	Routes    map[string]Counts // those that had anything to count
 	Evictions float64           // from memory
 
-	Serving time.Duration // since the instance's first client request
-	Share   float64       // of clients whose misses may reach the origin
+	Serving  time.Duration // since the instance's first client request
+	Share    float64       // of clients whose misses may reach the origin, at the end
+	Switched bool          // the share was under 1 at some time in it
 
 	Redis, RedisAway, RedisFull bool
 	RedisErrors                 float64
@@ -105,7 +109,7 @@ func (s span) rate(n float64) float64 { return ratio(n, float64(len(s))) }
 func (s span) sum(route string) (c Counts) {
 	for i := range s {
 		d := s[i].Routes[route]
-		if s[i].Share < 1 {
+		if s[i].Switched {
 			d.Shed = 0 // by the operator's choice, which says nothing of the load
 		}
 		c.Add(d)
@@ -120,6 +124,11 @@ func (s span) total() (c Counts) {
 		}
 	}
 	return c
+}
+
+// cold reports whether the cache has not had long to fill, since the start or since the switch kept clients out.
+func (s span) cold() bool {
+	return s.now().Serving < coldStart || slices.ContainsFunc(s, func(t Tick) bool { return t.Switched })
 }
 
 // crowded reports whether new pages push others out, or find no room.

@@ -1,30 +1,4 @@
-// Elements, numbers and charts. Text only ever becomes a text node.
-
-function el(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children);
-  return node;
-}
-
-function shape(tag, attributes, ...children) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-
-const count = n => n.toLocaleString("en", {maximumFractionDigits: n < 10 ? 1 : 0});
-const compact = n => n.toLocaleString("en", {notation: "compact"});
-const percent = n => n === null ? "–" : n.toLocaleString("en", {style: "percent", maximumFractionDigits: 1});
-const millis = n => n === null ? "–" : n < 1000 ? `${count(n)} ms` : `${count(n / 1000)} s`;
-const clock = time => new Date(time).toLocaleTimeString("en-GB");
-const date = time => new Date(time).toLocaleString("en-GB", {dateStyle: "medium", timeStyle: "medium"});
-
-function bytes(n) {
-  const power = Math.min(Math.floor(Math.log2(Math.max(n, 1)) / 10), 4);
-  return `${count(n / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
-}
+// Charts, in SVG.
 
 // axes empties svg and draws a grid. It returns functions that place a share
 // of the width and a value.
@@ -81,4 +55,3 @@ function drawForecast(svg, {minutes, wave}) {
       shape("title", {}, `${count(n)} in ${minute} to ${minute + 1} min`)));
   });
 }
-
