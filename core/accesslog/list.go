@@ -14,7 +14,7 @@ import (
 // A list reads the lines that are no log's: URLs with or without counts, and tables.
 type list struct {
 	tally  *tally
-	header Line   // the last line, if it had no URL: the next tells whether it heads a table
+	header Line   // a line without a URL: the next row tells whether it heads a table
 	table  *table // nil until one begins
 
 	// Without a header, /p,15 may be a URL or a row. It is a URL if most lines aren't like it.
@@ -36,12 +36,16 @@ func (l *list) read(line Line) error {
 		return nil // a spreadsheet's empty row, or its note of the separator
 	}
 	r, ok, err := l.parse(line)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if l.endHeader(); ok {
+	case ok:
+		l.endHeader()
 		l.tally.count(r)
-	} else {
+	case namesURLs(l.header.Text) && !namesURLs(line.Text): // such as a row of units, between a header and its table
+		l.tally.unreadable(line)
+	default:
+		l.endHeader()
 		l.header = line
 	}
 	return nil

@@ -15,6 +15,11 @@ var (
 	plainHeader = regexp.MustCompile(`(?i)^(?:url|url +count|count +url)$`)
 )
 
+// namesURLs reports whether a line looks like a header with a column of URLs.
+func namesURLs(line string) bool {
+	return slices.ContainsFunc(strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune("\t;,\"", r) }), urlColumn.MatchString)
+}
+
 // A table reads rows by the header above them.
 type table struct {
 	separator  rune
