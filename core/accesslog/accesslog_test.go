@@ -202,8 +202,8 @@ func FuzzRead(f *testing.F) {
 	f.Add("/a 1\n/b 5\n/c 3\n/d 0\n")
 	f.Add(prefix + `"GET /a\x2` + "\n" + prefix + `"GET /a\` + "\n" + prefix + `"GET\x` + "\n\"\n7\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		report, _ := accesslog.Read(strings.NewReader(text), accesslog.Options{Top: 2})
-		if len(report.Top) > 2 || int64(len(report.Top)) > report.Counted || len(report.Top) == 0 && report.Counted > 0 {
+		report, err := accesslog.Read(strings.NewReader(text), accesslog.Options{Top: 2})
+		if len(report.Top) > 2 || int64(len(report.Top)) > report.Counted || (len(report.Top) > 0) != (report.Counted > 0 && err == nil) {
 			t.Errorf("got %+v", report)
 		}
 		for i, hot := range report.Top {

@@ -156,9 +156,14 @@ func (b *tab) eval(format string, args ...any) any {
 	for i, arg := range args {
 		args[i], _ = json.Marshal(arg)
 	}
-	result := b.do("Runtime.evaluate", object{"expression": fmt.Sprintf(format, args...), "returnByValue": true})
+	return b.value(fmt.Sprintf(format, args...))
+}
+
+func (b *tab) value(expression string) any {
+	b.t.Helper()
+	result := b.do("Runtime.evaluate", object{"expression": expression, "returnByValue": true})
 	if thrown := result["exceptionDetails"]; thrown != nil {
-		b.t.Fatalf("%s: %v", format, thrown)
+		b.t.Fatalf("%s: %v", expression, thrown)
 	}
 	return result["result"].(object)["value"]
 }
@@ -184,12 +189,12 @@ func (b *tab) await(selector, text string) {
 // until waits for a JavaScript expression to be true.
 func (b *tab) until(expression string) {
 	b.t.Helper()
-	redistest.Eventually(b.t, expression, func() bool { return b.eval(expression) == true })
+	redistest.Eventually(b.t, expression, func() bool { return b.value(expression) == true })
 }
 
 func (b *tab) expect(expression string, want any) {
 	b.t.Helper()
-	if got := b.eval(expression); got != want {
+	if got := b.value(expression); got != want {
 		b.t.Errorf("%s is %v; want %v", expression, got, want)
 	}
 }
