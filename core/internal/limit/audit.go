@@ -28,12 +28,14 @@ const (
 
 // An audit finds an overload on a cold route, which has no baseline to compare
 // its latency with. Once a healthy origin has begun to answer, it does so as fast
-// as it is asked, however long its calls take. The route fails if it doesn't.
+// as it is asked, however long its calls take. The route fails if it doesn't, and
+// its calls are late. Answers also lag a burst that has only just arrived.
 //
 // A fleet finds the origin calm only if all of it holds back at once. So the first
 // audit comes as the route's traffic starts, and the others by the wall clock.
 type audit struct {
 	at                clock.Time // when it begins, or never before the first prompt answer
+	first             sample     // that answer
 	period            time.Duration
 	arrivals, answers float64 // since it began
 }
@@ -42,23 +44,26 @@ func (a *audit) answered(now clock.Time, latency time.Duration) {
 	if now >= a.at {
 		a.answers++
 	} else if a.at == never && latency < auditLatency {
-		a.at = now
+		a.at, a.first = now, sampleOf(latency)
 	}
 }
 
 // check reports whether the route fails the audit now, and sets the time of the
 // next when this one ends.
-func (a *audit) check(now clock.Time, wall func(clock.Time) time.Time) (failed bool) {
+func (a *audit) check(now clock.Time, wall func(clock.Time) time.Time, rs *rounds) (failed bool) {
 	if now < a.at || now.Sub(a.at) < minAudit {
 		return false
 	}
 	over := now.Sub(a.at) >= maxAudit
-	failed = !over && a.arrivals > auditLag*a.answers && a.arrivals-a.answers > chance(a.arrivals+a.answers)
+	if !over && a.arrivals > auditLag*a.answers && a.arrivals-a.answers > chance(a.arrivals+a.answers) {
+		latest, _ := rs.both().read(now, a.first)
+		failed = !latest.near(a.first)
+	}
 	if failed {
 		a.period = min(a.period*auditBackoff, maxAuditPeriod)
 	}
 	if failed || over {
-		*a = audit{at: now.Add(2*a.period - sinceTick(wall(now), a.period)), period: a.period}
+		a.at, a.arrivals, a.answers = now.Add(2*a.period-sinceTick(wall(now), a.period)), 0, 0
 	}
 	return failed
 }

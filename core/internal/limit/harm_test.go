@@ -228,3 +228,18 @@ func TestNoHarmFromAStall(t *testing.T) {
 		})
 	})
 }
+
+// A new route's answers lag each burst until it ends, though no call is late.
+func TestBurstsOnANewRouteDoNotWait(t *testing.T) {
+	for _, latency := range []time.Duration{20 * ms, 100 * ms, 400 * ms} {
+		s := newSim(1, 1, 0, fifo)
+		f := s.burst(&flow{route: "account", class: Uncacheable, handler: s.sleeps(latency, 0)}, 1, 0)
+		for i := range time.Duration(8) {
+			s.burst(f, 50, (i+1)*(latency+ms))
+		}
+		s.run()
+		if slowest := f.results.quantile(1); slowest > latency {
+			t.Errorf("a call of %v was answered after %v", latency, slowest)
+		}
+	}
+}

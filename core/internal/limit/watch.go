@@ -69,7 +69,7 @@ func (c *controller) findCause(now clock.Time, shared, credible bool) cause {
 	}
 	vague := c.base.timed > 0 && c.base.timed < smallSample && c.typical < promptMean
 	timingOut := behind && inFlight >= crowd && c.traffic.timingOut(now) && c.base.failed == 0
-	adrift := c.state == open && c.base.cold() && (c.audit.check(now, c.limiter.wall) || timingOut)
+	adrift := c.state == open && c.base.cold() && (c.audit.check(now, c.limiter.wall, &c.rounds) || timingOut)
 	switch {
 	case slow && c.lift.telling(now):
 		return relapse
