@@ -20,6 +20,9 @@ const (
 	// An instance that joins a limited fleet lags little, as the others give way.
 	auditLag = 1.5
 
+	// auditDelay is the wait that such a lag builds up in a queue within minAudit.
+	auditDelay = 50 * time.Millisecond
+
 	// auditPeriod is the least time between audits. It is multiplied by
 	// auditBackoff after each that fails, up to maxAuditPeriod, so that a route
 	// of long polls is soon left alone.
@@ -34,8 +37,8 @@ const (
 // A fleet finds the origin calm only if all of it holds back at once. So the first
 // audit comes as the route's traffic starts, and the others by the wall clock.
 type audit struct {
-	at                clock.Time // when it begins, or never before the first prompt answer
-	first             sample     // that answer
+	at                clock.Time    // when it begins, or never before the first prompt answer
+	first             time.Duration // that answer's latency
 	period            time.Duration
 	arrivals, answers float64 // since it began
 }
@@ -44,7 +47,7 @@ func (a *audit) answered(now clock.Time, latency time.Duration) {
 	if now >= a.at {
 		a.answers++
 	} else if a.at == never && latency < auditLatency {
-		a.at, a.first = now, sampleOf(latency)
+		a.at, a.first = now, latency
 	}
 }
 
@@ -55,10 +58,8 @@ func (a *audit) check(now clock.Time, wall func(clock.Time) time.Time, rs *round
 		return false
 	}
 	over := now.Sub(a.at) >= maxAudit
-	if !over && a.arrivals > auditLag*a.answers && a.arrivals-a.answers > chance(a.arrivals+a.answers) {
-		latest, _ := rs.both().read(now, a.first)
-		failed = !latest.near(a.first)
-	}
+	lagging := a.arrivals > auditLag*a.answers && a.arrivals-a.answers > chance(a.arrivals+a.answers)
+	failed = !over && lagging && rs.both().longestRunning(now) > a.first+auditDelay
 	if failed {
 		a.period = min(a.period*auditBackoff, maxAuditPeriod)
 	}

@@ -93,7 +93,7 @@ func (c *controller) inForce() float64 {
 	switch {
 	case c.state == onTrial:
 		return c.limit * trialShare
-	case c.state == probing && !c.probe.over:
+	case c.state == probing:
 		return c.limit * probeShare
 	}
 	return c.limit
@@ -137,7 +137,7 @@ func (c *controller) arrived(now clock.Time, t *Ticket, n float64) {
 // may cost less than the flood's calls, and a probe would time little else.
 func (c *controller) admitted(now clock.Time, t *Ticket) {
 	t.generation = c.slots.take()
-	timed := true
+	timed, into := true, &c.rounds.filling
 	switch c.state {
 	case open, reopening:
 	case onTrial:
@@ -145,12 +145,12 @@ func (c *controller) admitted(now clock.Time, t *Ticket) {
 	case limited:
 		timed = !t.overtook
 	case probing:
-		timed = !t.overtook && c.probe.measures(now)
+		timed, into = !t.overtook && c.probe.measures(now), &c.probe.calls
 	}
 	if !timed {
 		return
 	}
-	c.rounds.filling.add(t, c.typical)
+	into.add(t, c.typical)
 	if c.trial.provisional {
 		c.trial.limited.add(t, c.typical)
 	}
@@ -195,15 +195,19 @@ func (c *controller) check(now clock.Time, queued int) {
 	if c.state == onTrial || c.trial.provisional {
 		c.checkTrial(now)
 	}
+	if c.state == probing && now >= c.probe.until {
+		c.state = limited
+	}
+	if c.state == limited {
+		c.checkProbe(now)
+	}
 	switch c.state {
 	case open, reopening:
 		c.widen(now)
 		c.watch(now)
-	case onTrial:
 	case limited:
 		c.steer(now)
-	case probing:
-		c.checkProbe(now)
+	case onTrial, probing:
 	}
 	c.typical = c.base.typical()
 	c.nextCheck = now.Add(min(max(c.typical/checksPerLatency, minCheck), maxCheck))
@@ -213,6 +217,7 @@ func (c *controller) enter(now clock.Time, s state, limit float64) {
 	c.state, c.limit = s, limit
 	c.nextDoubling = now.Add(doubling)
 	c.rounds.reset()
+	c.probe.calls.reset()
 }
 
 // widen doubles the limit of a reopening route, and keeps that of an open one at

@@ -26,7 +26,7 @@ const (
 // The calls that start between from and until measure the baseline.
 type probe struct {
 	from, until clock.Time
-	over        bool // the cut has ended, and the probe waits for its calls
+	calls       round
 }
 
 func newProbe(start clock.Time, length time.Duration) probe {
@@ -60,20 +60,21 @@ func scheduledProbe(now clock.Time, wall time.Time, typical time.Duration) (p pr
 	return newProbe(now.Add(-late), length), late < length/2
 }
 
+// checkProbe judges the last probe, once its calls have ended. Steering goes on
+// meanwhile, or a route with a few long calls would do little but wait for them.
 func (c *controller) checkProbe(now clock.Time) {
-	if now < c.probe.until {
+	if c.probe.calls.empty() {
 		return
 	}
-	c.probe.over = true
-	s, complete := c.rounds.filling.read(now, c.base.sample)
+	s, complete := c.probe.calls.read(now, c.base.sample)
 	if !complete && now.Sub(c.probe.until) < stragglerAge(c.typical) {
 		return
 	}
+	c.probe.calls.reset()
 	if !s.worseThan(c.base.sample) && !s.betterThan(c.base.sample) && c.base.timed > 0 {
 		// So few calls say nothing of a failure rate.
 		s.failed = s.timed * c.base.failed / c.base.timed
 	}
-	c.enter(now, limited, c.limit)
 	c.calibrate(now, s)
 }
 
@@ -111,7 +112,8 @@ func (c *controller) calibrate(now clock.Time, s sample) {
 		// as many. A cold route's baseline was made of this flood's calls already.
 		floored.merge(s)
 		c.base.revise(floored, noMemory)
-		c.limit, st.floored = st.first(c.base.sample), sample{}
+		st.floored = sample{}
+		c.enter(now, limited, st.first(c.base.sample))
 	case !queued && (c.base.young() || rise < 0 || rise > speedup):
 		// Even a probe's calls sometimes wait. If every slight rise counted, the
 		// baseline would creep up, and this instance would crowd out the others.

@@ -66,8 +66,12 @@ func (r *round) full(now clock.Time, base sample) bool {
 }
 
 // trim drops the older half of a round that has long been full, so that calm
-// calls don't dilute the first signs of an overload.
+// calls don't dilute the first signs of an overload. With no baseline there is no
+// telling what is long, and a slow route would drop every call before it ended.
 func (r *round) trim(now clock.Time, base sample) {
+	if base.calls() == 0 {
+		return
+	}
 	if half := len(r.calls) / 2; float64(half) >= base.enough() && now.Sub(r.calls[0].started) > 4*base.typical() {
 		r.calls = slices.Delete(r.calls, 0, half)
 	}
@@ -83,6 +87,16 @@ func (r *round) ended() (s sample, running int) {
 		}
 	}
 	return s, running
+}
+
+// longestRunning returns the age of the oldest call that has yet to end.
+func (r *round) longestRunning(now clock.Time) time.Duration {
+	for _, t := range r.calls {
+		if t.stage == calling {
+			return now.Sub(t.started)
+		}
+	}
+	return 0
 }
 
 // read returns what is known of the round, and whether it is complete enough to

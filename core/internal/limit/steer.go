@@ -151,8 +151,7 @@ func rampUp(d time.Duration) float64 { return min(max(d.Seconds()/2, 0), 1) }
 func (c *controller) steer(now clock.Time) {
 	st := &c.steering
 	if p, due := scheduledProbe(now, c.limiter.wall(now), c.typical); due && c.heldBack(now) && (st.flood || st.full(now)) {
-		c.probe = p
-		c.enter(now, probing, c.limit)
+		c.state, c.probe = probing, p
 		return
 	}
 	if now.Sub(c.slots.generationAt) >= stragglerAge(c.typical) {

@@ -47,8 +47,7 @@ type trial struct {
 	after       sample     // the rounds since the latency last fell
 	steadySince clock.Time // when the first of them ended
 
-	provisional bool // the route has a limit that has yet to be proven
-	limitedAt   clock.Time
+	provisional bool  // the route has a limit that has yet to be proven
 	limited     round // the first calls under that limit
 }
 

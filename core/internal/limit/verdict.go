@@ -80,7 +80,11 @@ func (t *trial) verdict(now clock.Time, tally sample) verdict {
 
 // review judges a provisional limit, by the calls that were made since the cut.
 func (t *trial) review(now clock.Time, after sample) verdict {
-	age := now.Sub(t.limitedAt)
+	if t.limited.empty() {
+		// Known pages have taken every turn so far, and they are not timed.
+		return undecided
+	}
+	age := now.Sub(t.limited.calls[0].started)
 	urgent := now.Sub(t.began) >= reviewBy && age >= max(settling, probationLatencies*t.base.typical())
 	if t.flood(now) {
 		// Under a flood, failures only mean that the limit is still too high.
@@ -177,7 +181,7 @@ func (c *controller) follow(now clock.Time, v verdict) {
 			// So few may have been lucky, and must not count again in the review.
 			t.after = sample{}
 		}
-		t.limitedAt, t.provisional = now, true
+		t.provisional = true
 		c.steering = newSteering(now, t, c.traffic.failedAt)
 		c.enter(now, limited, c.steering.first(base.sample))
 		return
