@@ -40,9 +40,7 @@ type baseline struct {
 	born      clock.Time // when it was first learned
 	calmSince clock.Time // the last sign of trouble
 
-	pending     sample // the latest round, which may be the start of an overload
-	pendingRate float64
-	updatedAt   clock.Time
+	pending sample // the latest round, which may be the start of an overload
 }
 
 // revise averages a sample in. Load can only make calls worse, so a sample that is
@@ -63,27 +61,29 @@ func (b *baseline) revise(s sample, m memory) {
 
 // learn takes a round of an open route that showed no overload. Unless it is the
 // first, the round counts only once the next has shown none either.
-func (b *baseline) learn(now clock.Time, s sample, rate float64) {
+func (b *baseline) learn(now clock.Time, s sample) {
 	if b.calls() == 0 {
 		// Only a trial can show that failures are normal for a route.
 		b.pending, s = s.withoutFailures(), sample{}
 		b.born, b.calmSince = now, now
 	}
-	if b.rate == 0 {
-		b.rate, b.pendingRate = rate, rate
-	}
 	b.revise(b.pending, longMemory)
-	weight := 1 - math.Exp(-now.Sub(b.updatedAt).Seconds()/calmMemory.Seconds())
-	b.rate += weight * (b.pendingRate - b.rate)
-	b.pending, b.pendingRate, b.updatedAt = s, rate, now
+	b.pending = s
 	if now.Sub(b.calmSince) >= trustPeriod && b.calls() >= fewCalls {
 		b.trusted = b.sample
 	}
 }
 
+// learnRate averages in the answers of a moment that showed no overload. It goes
+// by the clock, since a slow route can take many seconds to complete a round.
+func (b *baseline) learnRate(now clock.Time, t *traffic) {
+	window := min(max(now.Sub(t.since), rateMemory), calmMemory)
+	b.rate += (1 - math.Exp(-t.elapsed/window.Seconds())) * (t.answers.perSecond - b.rate)
+}
+
 // doubt drops the latest round, now that trouble has followed it.
 func (b *baseline) doubt(now clock.Time) {
-	b.pending, b.pendingRate, b.calmSince = sample{}, b.rate, now
+	b.pending, b.calmSince = sample{}, now
 }
 
 // cold reports whether the route has yet to see the origin calm.

@@ -88,6 +88,8 @@ func newController(l *Limiter) controller {
 	}
 }
 
+func (c *controller) limited() bool { return c.state == limited || c.state == probing }
+
 // inForce returns the limit that applies now.
 func (c *controller) inForce() float64 {
 	switch {
@@ -106,7 +108,7 @@ func (c *controller) inForce() float64 {
 // refused, and only if twice the limit would not do.
 func (c *controller) rate(now clock.Time, wait time.Duration) float64 {
 	switch {
-	case c.state != limited && c.state != probing, c.trial.provisional, !c.steering.full(now):
+	case !c.limited(), c.trial.provisional, !c.steering.full(now):
 	case now.Sub(c.trial.began) >= wait:
 		return c.limit / c.base.mean()
 	case c.steering.flood:
@@ -133,26 +135,21 @@ func (c *controller) arrived(now clock.Time, t *Ticket, n float64) {
 	}
 }
 
-// admitted counts a call. One that overtook a flood is not timed under a limit: it
-// may cost less than the flood's calls, and a probe would time little else.
+// admitted counts a call, and gives it to whatever is timing calls now.
 func (c *controller) admitted(now clock.Time, t *Ticket) {
 	t.generation = c.slots.take()
-	timed, into := true, &c.rounds.filling
-	switch c.state {
-	case open, reopening:
-	case onTrial:
-		timed = c.trial.drained
-	case limited:
-		timed = !t.overtook
-	case probing:
-		timed, into = !t.overtook && c.probe.measures(now), &c.probe.calls
-	}
-	if !timed {
-		return
-	}
-	into.add(t, c.typical)
 	if c.trial.provisional {
 		c.trial.limited.add(t, c.typical)
+	}
+	switch {
+	case c.state == onTrial && !c.trial.drained:
+		// It will wait behind the backlog.
+	case c.limited() && t.overtook:
+		// It may cost less than the flood's calls, and a probe would time little else.
+	case c.state != probing:
+		c.rounds.filling.add(t, c.typical)
+	case c.probe.measures(now):
+		c.probe.calls.add(t, c.typical)
 	}
 }
 

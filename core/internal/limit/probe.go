@@ -104,7 +104,7 @@ func (c *controller) calibrate(now clock.Time, s sample) {
 		excess, _ := c.base.excess(before)
 		c.probe = newProbe(now, probeLead*c.base.typical())
 		c.enter(now, probing, max(c.limit*math.Exp(excess), minLimit))
-	case s.betterThan(floored), judged && !queued && st.probed.timed > 0 && rise < stuck/2 && stuck > minQueue:
+	case s.betterThan(floored), judged && !queued && st.probed.timed > 0 && rise < stuck/2 && stuck > minQueue+st.doubt(floored, before):
 		// Even the floor fills the origin.
 		st.capacity, st.least, st.floored = probeShare*st.capacity, probeShare*st.least, sample{}
 	case judged && !queued && (!st.flood || !c.base.cold()):

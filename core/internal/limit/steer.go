@@ -121,11 +121,11 @@ func (st *steering) step(now clock.Time, limit float64, s, base sample) float64 
 	st.recent.shrink(min(faded, 2*max(base.enough(), s.timed, fewCalls)))
 	st.recent.merge(s)
 
-	wary, allowance, delay := caution, noiseAllowance, time.Duration(0)
+	wary, delay := caution, time.Duration(0)
 	if st.flood {
-		wary, allowance, delay = floodCaution, floodAllowance, periodOf(base.typical())
+		wary, delay = floodCaution, periodOf(base.typical())
 	}
-	doubt := max(2*math.Sqrt(base.variance()/max(st.recent.timed, 1))+base.standardError()-allowance, 0)
+	doubt := st.doubt(st.recent, base)
 	aim := minQueue + ownQueue/(limit+2*minLimit) + noiseQueue*math.Sqrt(base.variance()) + doubt
 	boldness := min(now.Sub(st.failedAt).Seconds()/wary.Seconds(), 1)
 	if lately, _ := st.recent.excess(base); lately > (aim+doubt)/2 || boldness < 1 {
@@ -141,6 +141,15 @@ func (st *steering) step(now clock.Time, limit float64, s, base sample) float64 
 		step *= boldness * boldness * boldness
 	}
 	return step
+}
+
+// doubt returns how much of s's excess over base is put down to noise.
+func (st *steering) doubt(s, base sample) float64 {
+	allowance := noiseAllowance
+	if st.flood {
+		allowance = floodAllowance
+	}
+	return max(2*math.Sqrt(base.variance()/max(s.timed, 1))+base.standardError()-allowance, 0)
 }
 
 // rampUp goes from 0 to 1 in two seconds.

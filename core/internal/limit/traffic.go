@@ -21,6 +21,7 @@ type traffic struct {
 	demand     meter      // the reads that arrive, whether or not they get a ticket
 	answers    meter      // the calls that succeed
 	window     float64    // the seconds over which they average
+	elapsed    float64    // the seconds between their last two updates
 	queued     int        // the requests that wait for a ticket
 	since      clock.Time // when the first read arrived, or never
 	failedAt   clock.Time // when a call last failed
@@ -29,6 +30,7 @@ type traffic struct {
 
 func (t *traffic) update(now clock.Time, typical time.Duration, queued int) {
 	t.window, t.queued = max(rateMemory, typical).Seconds(), queued
+	t.elapsed = now.Sub(t.demand.since).Seconds()
 	t.demand.update(now, t.window)
 	t.answers.update(now, t.window)
 }

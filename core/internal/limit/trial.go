@@ -47,7 +47,8 @@ type trial struct {
 	after       sample     // the rounds since the latency last fell
 	steadySince clock.Time // when the first of them ended
 
-	provisional bool  // the route has a limit that has yet to be proven
+	provisional bool // the route has a limit that has yet to be proven
+	limitedAt   clock.Time
 	limited     round // the first calls under that limit
 }
 
@@ -77,6 +78,9 @@ func (t *trial) answered(now clock.Time) {
 func (t *trial) drain(now clock.Time, lately float64, inFlight int) {
 	if t.tail >= 0 {
 		t.capacity = max(t.answers-1, 0) / max(now.Sub(t.firstAnswer).Seconds(), t.base.mean())
+	}
+	if t.base.cold() {
+		t.capacity = max(t.capacity, t.base.rate)
 	}
 	if inFlight < t.tail {
 		t.tail = -1
@@ -113,7 +117,7 @@ func (t *trial) need(now clock.Time) float64 {
 		// The origin was at full stretch just before the trial, too.
 		shown = max(shown, t.answerRate)
 	}
-	if t.witnessed || t.demand(now) >= catchUp*shown {
+	if t.witnessed || t.surge(now) || t.demand(now) >= catchUp*shown {
 		return 0
 	}
 	return catchUp * t.demand(now)
@@ -126,8 +130,13 @@ func (t *trial) surge(now clock.Time) bool {
 	if t.base.cold() {
 		usual = max(usual, t.answerRate)
 	}
-	most := floodFactor * usual * now.Sub(t.began).Seconds()
-	return t.established && t.arrivals > most+chance(most)
+	return t.established && t.exceeds(now, floodFactor*usual)
+}
+
+// exceeds reports whether the demand is above a rate, by more than chance.
+func (t *trial) exceeds(now clock.Time, perSecond float64) bool {
+	most := perSecond * now.Sub(t.began).Seconds()
+	return t.arrivals > most+chance(most)
 }
 
 // flood reports whether the route's demand is the likely trouble. That takes two
@@ -138,7 +147,7 @@ func (t *trial) flood(now clock.Time) bool {
 	if t.drained || t.shared {
 		outrun = outrunDrained
 	}
-	surge, outran := t.surge(now) || t.base.cold(), t.lagging && t.demandRate > outrun*t.answerRate
+	surge, outran := t.surge(now) || t.base.cold() && t.exceeds(now, outrunDrained*t.base.rate), t.lagging && t.demandRate > outrun*t.answerRate
 	return t.surge(now) && t.shared || surge && outran || t.cause == relapse && (surge || outran)
 }
 
@@ -157,6 +166,9 @@ func (t *trial) result(now clock.Time) sample {
 	s := t.after
 	if before, complete := t.before.read(now, t.base.sample); complete && (s.calls() == 0 || !s.near(t.base.sample)) {
 		s.merge(before)
+	}
+	if s.calls() < fewCalls {
+		return sample{}
 	}
 	s.shrink(maxSample / 2)
 	return s

@@ -80,11 +80,7 @@ func (t *trial) verdict(now clock.Time, tally sample) verdict {
 
 // review judges a provisional limit, by the calls that were made since the cut.
 func (t *trial) review(now clock.Time, after sample) verdict {
-	if t.limited.empty() {
-		// Known pages have taken every turn so far, and they are not timed.
-		return undecided
-	}
-	age := now.Sub(t.limited.calls[0].started)
+	age := now.Sub(t.limitedAt)
 	urgent := now.Sub(t.began) >= reviewBy && age >= max(settling, probationLatencies*t.base.typical())
 	if t.flood(now) {
 		// Under a flood, failures only mean that the limit is still too high.
@@ -145,7 +141,7 @@ func (t *trial) tamed(now clock.Time, after sample) bool {
 // recovery that may have been chance.
 func (t *trial) corroborated(now clock.Time, after sample) bool {
 	switch {
-	case t.cause == relapse, t.tamed(now, after), t.helped(now, after, certainty):
+	case t.cause == relapse && t.eased(now, after), t.tamed(now, after), t.helped(now, after, certainty):
 		return true
 	case t.base.cold():
 		// An audit doesn't pick calls for being slow.
@@ -172,7 +168,7 @@ func (c *controller) follow(now clock.Time, v verdict) {
 	case undecided:
 		return
 	case likely:
-		if base.inflated() && t.after.timed > 0 {
+		if base.inflated() && t.after.timed > 0 && (base.young() || !base.cold() || t.after.betterThan(base.sample)) {
 			base.revise(t.calm(), noMemory)
 		} else if t.after.betterThan(base.sample) || base.young() && t.after.timed >= smallSample && !t.witnessed {
 			base.revise(t.after, shortMemory)
@@ -181,7 +177,7 @@ func (c *controller) follow(now clock.Time, v verdict) {
 			// So few may have been lucky, and must not count again in the review.
 			t.after = sample{}
 		}
-		t.provisional = true
+		t.limitedAt, t.provisional = now, true
 		c.steering = newSteering(now, t, c.traffic.failedAt)
 		c.enter(now, limited, c.steering.first(base.sample))
 		return

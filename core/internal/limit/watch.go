@@ -39,8 +39,11 @@ func (c *controller) watch(now clock.Time) {
 	// A young baseline may simply be wrong, so it takes other evidence too.
 	credible := !c.base.young() || shared || c.lift.telling(now) ||
 		c.slots.used() >= 2*crowd || c.state == open && c.traffic.behind()
+	calm := c.state == open && !shared && !blame.liesElsewhere(now, c, now)
 	if why := c.findCause(now, shared, credible); why != noCause {
 		c.suspect(now, why)
+	} else if calm {
+		c.base.learnRate(now, &c.traffic)
 	}
 	if c.state == onTrial {
 		return
@@ -52,9 +55,8 @@ func (c *controller) watch(now clock.Time) {
 	}
 	c.slowSince = never
 	c.slots.forgetOvertaken(now)
-	calm := c.state == open && !shared && !blame.liesElsewhere(now, c, now)
 	if calm || c.base.calls() == 0 || s.betterThan(c.base.sample) {
-		c.base.learn(now, s, c.traffic.answers.perSecond)
+		c.base.learn(now, s)
 	}
 }
 
