@@ -55,7 +55,7 @@ type trial struct {
 func newTrial(now clock.Time, why cause, base *baseline, tr *traffic, before round, inFlight int) trial {
 	return trial{
 		cause: why, base: base, began: now, busyAt: longAgo, before: before, tail: inFlight / 4,
-		lagging: tr.lagging(), established: !base.cold() || now.Sub(tr.since) >= trustPeriod,
+		lagging: tr.lagging() && tr.queued == 0, established: !base.cold() || now.Sub(tr.since) >= trustPeriod,
 		demandRate: tr.demand.perSecond, answerRate: tr.answers.perSecond, timedOut: tr.timingOut(now),
 	}
 }
@@ -117,7 +117,7 @@ func (t *trial) need(now clock.Time) float64 {
 		// The origin was at full stretch just before the trial, too.
 		shown = max(shown, t.answerRate)
 	}
-	if t.witnessed || t.surge(now) || t.demand(now) >= catchUp*shown {
+	if t.witnessed || t.grown(now) || t.demand(now) >= catchUp*shown {
 		return 0
 	}
 	return catchUp * t.demand(now)
@@ -133,6 +133,9 @@ func (t *trial) surge(now clock.Time) bool {
 	return t.established && t.exceeds(now, floodFactor*usual)
 }
 
+// grown reports whether more reads arrive than the route has answered in calm.
+func (t *trial) grown(now clock.Time) bool { return t.exceeds(now, outrunDrained*t.base.rate) }
+
 // exceeds reports whether the demand is above a rate, by more than chance.
 func (t *trial) exceeds(now clock.Time, perSecond float64) bool {
 	most := perSecond * now.Sub(t.began).Seconds()
@@ -147,7 +150,7 @@ func (t *trial) flood(now clock.Time) bool {
 	if t.drained || t.shared {
 		outrun = outrunDrained
 	}
-	surge, outran := t.surge(now) || t.base.cold() && t.exceeds(now, outrunDrained*t.base.rate), t.lagging && t.demandRate > outrun*t.answerRate
+	surge, outran := t.surge(now) || t.base.cold() && t.grown(now), t.lagging && t.demandRate > outrun*t.answerRate || t.exceeds(now, floodFactor*t.answerRate)
 	return t.surge(now) && t.shared || surge && outran || t.cause == relapse && (surge || outran)
 }
 

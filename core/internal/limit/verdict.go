@@ -83,10 +83,12 @@ func (t *trial) review(now clock.Time, after sample) verdict {
 	age := now.Sub(t.limitedAt)
 	urgent := now.Sub(t.began) >= reviewBy && age >= max(settling, probationLatencies*t.base.typical())
 	if t.flood(now) {
+		// A flood that has slowed other routes can wait for its evidence.
+		urgent = urgent && !t.witnessed
 		// Under a flood, failures only mean that the limit is still too high.
 		after = after.withoutFailures()
 	}
-	well := after.timed > 0 && after.near(t.base.sample) || t.eased(now, after) || t.tamed(now, after)
+	well := after.timed > 0 && after.near(t.base.sample) || t.halved(now, after) || t.eased(now, after) || t.tamed(now, after)
 	enough := after.timed >= smallSample
 	switch {
 	case age < t.probation() && !urgent:
@@ -116,6 +118,14 @@ func (t *trial) recovered() bool {
 func (t *trial) helped(now clock.Time, after sample, errors float64) bool {
 	before, _ := t.before.read(now, t.base.sample)
 	return after.improvesOn(before, t.base.sample, errors)
+}
+
+// halved reports whether the latency has come more than halfway back to the baseline.
+func (t *trial) halved(now clock.Time, after sample) bool {
+	before, _ := t.before.read(now, t.base.sample)
+	fall, _ := before.excess(after)
+	left, _ := after.excess(t.base.sample)
+	return after.timed >= smallSample && fall > max(left, slowdown)
 }
 
 // eased reports whether the cut has probably helped. If other routes have been
