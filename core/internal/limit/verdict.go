@@ -83,10 +83,12 @@ func (t *trial) review(now clock.Time, after sample) verdict {
 	age := now.Sub(t.limitedAt)
 	urgent := now.Sub(t.began) >= reviewBy && age >= max(settling, probationLatencies*t.base.typical())
 	if t.flood(now) {
+		// A flood that has slowed other routes can wait for its evidence.
+		urgent = urgent && !t.witnessed
 		// Under a flood, failures only mean that the limit is still too high.
 		after = after.withoutFailures()
 	}
-	well := after.timed > 0 && after.near(t.base.sample) || t.eased(now, after) || t.tamed(now, after)
+	well := after.timed > 0 && after.near(t.base.sample) || t.halved(now, after) || t.eased(now, after) || t.tamed(now, after)
 	enough := after.timed >= smallSample
 	switch {
 	case age < t.probation() && !urgent:
@@ -118,6 +120,14 @@ func (t *trial) helped(now clock.Time, after sample, errors float64) bool {
 	return after.improvesOn(before, t.base.sample, errors)
 }
 
+// halved reports whether the latency has come more than halfway back to the baseline.
+func (t *trial) halved(now clock.Time, after sample) bool {
+	before, _ := t.before.read(now, t.base.sample)
+	fall, _ := before.excess(after)
+	left, _ := after.excess(t.base.sample)
+	return after.timed >= smallSample && fall > max(left, slowdown)
+}
+
 // eased reports whether the cut has probably helped. If other routes have been
 // slow too, calls that vary more than the baseline's do so because of a queue, so
 // only the baseline's noise can explain a fall in latency.
@@ -141,7 +151,7 @@ func (t *trial) tamed(now clock.Time, after sample) bool {
 // recovery that may have been chance.
 func (t *trial) corroborated(now clock.Time, after sample) bool {
 	switch {
-	case t.cause == relapse, t.tamed(now, after), t.helped(now, after, certainty):
+	case t.cause == relapse && t.eased(now, after), t.tamed(now, after), t.helped(now, after, certainty):
 		return true
 	case t.base.cold():
 		// An audit doesn't pick calls for being slow.
@@ -168,7 +178,7 @@ func (c *controller) follow(now clock.Time, v verdict) {
 	case undecided:
 		return
 	case likely:
-		if base.inflated() && t.after.timed > 0 {
+		if base.inflated() && t.after.timed > 0 && (base.young() || !base.cold() || t.after.betterThan(base.sample)) {
 			base.revise(t.calm(), noMemory)
 		} else if t.after.betterThan(base.sample) || base.young() && t.after.timed >= smallSample && !t.witnessed {
 			base.revise(t.after, shortMemory)
