@@ -94,3 +94,12 @@ groups:
           severity: warning
         annotations:
           summary: "Within 15 minutes, entries will expire at {{ $value | humanize }}/s."
+
+      - alert: SeawallWrongAnswers
+        # A finding stands for an hour, unless later checks show that the page never holds still.
+        expr: max by (job, route, verdict) (seawall_audit_findings) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "An audit has found wrong hits on {{ $labels.route }}: {{ $labels.verdict }}."

@@ -209,3 +209,19 @@ tests:
         exp_alerts:
           - exp_labels: {job: bad, severity: warning}
             exp_annotations: {summary: "Within 15 minutes, entries will expire at 150/s."}
+
+  - name: SeawallWrongAnswers
+    interval: 30s
+    input_series:
+      - series: 'seawall_audit_findings{job="bad", instance="1", route="/p", verdict="missed"}'
+        values: 1x20
+      - series: 'seawall_audit_findings{job="bad", instance="2", route="/p", verdict="missed"}'
+        values: 0x20
+      - series: 'seawall_audit_findings{job="retracted", route="/p", verdict="missed"}'
+        values: 1x4 0x15
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: SeawallWrongAnswers
+        exp_alerts:
+          - exp_labels: {job: bad, route: /p, verdict: missed, severity: warning}
+            exp_annotations: {summary: "An audit has found wrong hits on /p: missed."}

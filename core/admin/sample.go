@@ -8,6 +8,7 @@ import (
 
 	"github.com/seawall/seawall/core"
 	"github.com/seawall/seawall/core/internal/diagnose"
+	"github.com/seawall/seawall/core/internal/why"
 )
 
 // maxRoutes is how many routes a tick keeps, which bounds the history.
@@ -55,6 +56,9 @@ func (i interval) tick(before, after *core.Stats) (t diagnose.Tick, total diagno
 		if at, ok := slices.BinarySearchFunc(before.Routes, r.Name, byName); ok {
 			old = before.Routes[at]
 		}
+		if len(t.Wrongs) < maxRoutes {
+			t.Wrongs = append(t.Wrongs, wrongsOf(&r)...)
+		}
 		t.Switched = t.Switched || r.SwitchedOff > old.SwitchedOff
 		if c := i.counts(&old, &r); weight(c) > 0 {
 			active[r.Name] = c
@@ -80,6 +84,7 @@ func (i interval) counts(a, b *core.RouteStats) diagnose.Counts {
 		Shed:     i.of(a.Shed, b.Shed),
 		Limited:  i.of(a.Limited, b.Limited),
 		Filtered: i.of(a.Filtered, b.Filtered),
+		Shadowed: i.of(a.Bypassed[why.Shadow.String()], b.Bypassed[why.Shadow.String()]),
 
 		Calls:       i.of(a.Origin.Calls, b.Origin.Calls),
 		Errors:      i.of(a.Origin.Errors, b.Origin.Errors),
@@ -100,7 +105,7 @@ func (i interval) counts(a, b *core.RouteStats) diagnose.Counts {
 
 	// Who waits for another instance's call is answered from Redis. No plain
 	// hit there may take over 100 ms, so the slow ones have waited.
-	slow := i.over(100*time.Millisecond, a.Latency, b.Latency) - c.Waited - c.Miss - c.Shed - c.Bypassed
+	slow := i.over(100*time.Millisecond, a.Latency, b.Latency) - c.Waited - c.Miss - c.Shed - c.Bypassed - c.Shadowed
 	waited := max(min(slow, i.of(a.Redis, b.Redis)), 0)
 	c.Fresh, c.Waited = c.Fresh-waited, c.Waited+waited
 	return c

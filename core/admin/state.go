@@ -37,7 +37,7 @@ func trafficOf(c diagnose.Counts, seconds int) traffic {
 	}
 	return traffic{
 		Reads: rate(c.Reads()), Hits: rate(c.Hits()), Stale: rate(c.Stale), Waited: rate(c.Waited),
-		NotFound: rate(c.NotFound + c.Missing + c.Filtered), Bypassed: rate(c.Bypassed), Shed: rate(c.Shed + c.Limited),
+		NotFound: rate(c.NotFound + c.Missing + c.Filtered), Bypassed: rate(c.Bypassed + c.Shadowed), Shed: rate(c.Shed + c.Limited),
 		Origin: rate(c.Calls), Errors: rate(c.Errors),
 		HitRate: average(c.Hits(), c.Lookups()), OriginMs: average(1000*c.CallSeconds, c.Calls),
 	}
@@ -63,12 +63,14 @@ func (h *handler) getState(r *http.Request) (any, error) {
 	}
 	return struct {
 		report
-		Instance object     `json:"instance"`
-		Fleet    object     `json:"fleet"`
-		Warm     *jobStatus `json:"warm"`
-		Ramp     *jobStatus `json:"ramp"`
+		Audits   []routeAudits `json:"audits"`
+		Shadows  []routeShadow `json:"shadows"`
+		Instance object        `json:"instance"`
+		Fleet    object        `json:"fleet"`
+		Warm     *jobStatus    `json:"warm"`
+		Ramp     *jobStatus    `json:"ramp"`
 	}{
-		report: latest,
+		report: latest, Audits: auditsOf(s.Routes), Shadows: shadowsOf(s.Routes),
 		Instance: object{
 			"slotsUsed": s.Gate.InFlight, "slots": s.Gate.MaxConcurrent, "queued": s.Gate.Queued,
 			"refreshesRunning": s.Refresh.Running, "refreshesQueued": s.Refresh.Queued,

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -39,6 +40,26 @@ func collectRoute(out sink, r *core.RouteStats) {
 	send(out, routeQueued, r.Limit.Queued, r.Name)
 	send(out, routeWait, r.Limit.Wait.Seconds(), r.Name)
 	send(out, routeHeld, flag(r.Limit.HeldBack), r.Name)
+
+	collectAudits(out, &r.Audit, r.Name)
+	if s := r.Shadow; s != nil {
+		send(out, shadowReads, s.Reads, r.Name)
+		send(out, shadowHits, s.Hits, r.Name)
+		send(out, shadowWrong, s.Wrong, r.Name)
+		send(out, shadowSaved, s.Saved.Seconds(), r.Name)
+	}
+}
+
+func collectAudits(out sink, a *core.AuditStats, route string) {
+	for verdict, n := range map[string]uint64{
+		"same": a.Same, "varies": a.Varies, "outdated": a.Outdated, "missed": a.Missed, "per_client": a.PerClient, "inconclusive": a.Inconclusive,
+	} {
+		send(out, audits, n, route, verdict)
+	}
+	for verdict, perClient := range map[string]bool{"missed": false, "per_client": true} {
+		stands := slices.ContainsFunc(a.Findings, func(f core.AuditFinding) bool { return f.PerClient == perClient })
+		send(out, auditFindings, flag(stands), route, verdict)
+	}
 }
 
 func flag(set bool) int {

@@ -19,6 +19,14 @@ var (
 	routeWait   = gauge("route_wait_seconds", "The wait that the last of them can expect.", "route")
 	routeHeld   = gauge("route_held_back", "1 if the route's limit has lately made requests wait, or refused them.", "route")
 
+	audits        = counter("audits_total", "Hits that were checked against the origin, by what came of that.", "route", "verdict")
+	auditFindings = gauge("audit_findings", "1 for an hour after an audit has found a missed invalidation, or a page that differs by client.", "route", "verdict")
+
+	shadowReads = counter("shadow_reads_total", "Reads of a route in shadow that were simulated.", "route")
+	shadowHits  = counter("shadow_hits_total", "Those of them that would have been hits.", "route")
+	shadowWrong = counter("shadow_wrong_total", "Those hits that would have been wrong.", "route")
+	shadowSaved = counter("shadow_saved_seconds_total", "The handler's time that the cache would have saved.", "route")
+
 	gateInFlight = gauge("gate_slots_used", "Fills under way.")
 	gateSlots    = gauge("gate_slots", "Origin.MaxConcurrent, or 0 for no limit.")
 	gateQueued   = gauge("gate_queued_requests", "Requests that wait for their turn, on all routes.")

@@ -30,6 +30,8 @@ func monitor(a *App) monitored {
 		time.Sleep(20 * time.Millisecond)
 		c.W.WriteHeader(map[string]int{"1": 200, "2": 200, "gone": 404, "broken": 500}[c.R.PathValue("id")])
 	})
+	a.Route("/tried", core.Policy{TTL: time.Hour, NotFoundTTL: -1, Shadow: true}, Status(http.StatusNotFound))
+	a.Get("/tried")
 	for _, id := range []string{"1", "1", "1", "gone", "gone", "broken"} {
 		a.Get("/p/" + id)
 	}
@@ -75,12 +77,25 @@ func TestScrapeHasTheCachesFigures(t *testing.T) {
 			`origin_duration_seconds_bucket{route="/p/{id}",le="30"} 4`,
 			`origin_duration_seconds_sum{route="/p/{id}"} 0.08`,
 			`route_limit_calls{route="/p/{id}"} 0`, `route_held_back{route="/p/{id}"} 0`,
+			`shadow_reads_total{route="/tried"} 1`, `shadow_hits_total{route="/tried"} 0`,
 			`gate_slots 0`, `memory_entries 2`, `fleet_share_ratio 1`,
 			`forecast_expiring_entries{minute="02",source="memory"} 1`,
 		)
 		if text := a.scrape(); strings.Contains(text, "seawall_redis_up") || strings.Contains(text, "/p/1") {
 			t.Errorf("the scrape speaks of a Redis that was never given, or of a raw URL:\n%s", text)
 		}
+	})
+}
+
+func TestScrapeShowsWhatAuditsFind(t *testing.T) {
+	Bubble(t, func(t *testing.T) {
+		a := monitored{New(t), prometheus.NewPedanticRegistry()}
+		a.registry.MustRegister(metrics.New(a.Cache()))
+		a.Route("/p", core.Policy{TTL: time.Hour, Public: true, Audit: 1}, Sequence(Text("old", `Cache-Groups: "p"`), Text("new")))
+		a.Get("/p")
+		a.Get("/p")
+		time.Sleep(time.Minute)
+		a.expect(`audits_total{route="/p",verdict="missed"} 1`, `audit_findings{route="/p",verdict="missed"} 1`, `audit_findings{route="/p",verdict="per_client"} 0`)
 	})
 }
 

@@ -36,6 +36,9 @@ const (
 	OriginFailing Kind = "origin-failing"
 	Uncacheable   Kind = "uncacheable"
 	Restricted    Kind = "restricted"
+
+	MissedInvalidation Kind = "missed-invalidation"
+	PerClient          Kind = "per-client"
 )
 
 // A Finding is a failure, with why it is thought so and what helps.
@@ -45,7 +48,7 @@ type Finding struct {
 	Title    string   `json:"title"`
 	Evidence []string `json:"evidence"`
 	Advice   string   `json:"advice"`
-	// Urgent says that clients get errors or the origin takes the load.
+	// Urgent says that clients get errors or wrong answers, or the origin takes the load.
 	// Otherwise a defence is holding.
 	Urgent bool `json:"urgent"`
 }
@@ -83,6 +86,9 @@ func Diagnose(ticks []Tick) []Finding {
 		if !explained[route] {
 			note(route, capacity(s, route, besieged))
 		}
+	}
+	for _, w := range s.now().Wrongs {
+		note(w.Route, wrongAnswers(w))
 	}
 	note("", redisRefuses(s))
 	note("", redisAway(s))

@@ -18,6 +18,8 @@ type Tick struct {
 	RedisErrors                 float64
 	Undelivered                 int
 	Refusals                    []Refusal
+
+	Wrongs []Wrong
 }
 
 // A Refusal is something that Redis doesn't allow.
@@ -33,6 +35,7 @@ type Counts struct {
 	Waited                 float64 // for another request's call, on any instance
 	Miss, Shed, Limited    float64
 	Filtered, Bypassed     float64
+	Shadowed               float64
 
 	Reasons map[string]float64 // of the Bypassed
 
@@ -58,6 +61,7 @@ func (c *Counts) Add(d Counts) {
 	c.Limited += d.Limited
 	c.Filtered += d.Filtered
 	c.Bypassed += d.Bypassed
+	c.Shadowed += d.Shadowed
 	c.Calls += d.Calls
 	c.Errors += d.Errors
 	c.Missing += d.Missing
@@ -81,7 +85,9 @@ func (c *Counts) Hits() float64 { return c.Fresh + c.Stale + c.NotFound + c.Wait
 func (c *Counts) Lookups() float64 { return c.Hits() + c.Miss + c.Shed }
 
 // Reads are all of the clients' reads.
-func (c *Counts) Reads() float64 { return c.Lookups() + c.Limited + c.Filtered + c.Bypassed }
+func (c *Counts) Reads() float64 {
+	return c.Lookups() + c.Limited + c.Filtered + c.Bypassed + c.Shadowed
+}
 
 // absent estimates the reads of pages that exist but were not in the cache.
 // Leaving out what was missing or failed keeps a scan and a broken origin from

@@ -113,7 +113,7 @@ func (a *attempt) finish(ctx context.Context, v *Visit) outcome {
 		a.take()
 	}
 	o := outcome{hit: a.found.Entry != nil}
-	if o.hit && v.comparable() && v.start.Time >= a.found.Born {
+	if o.hit && v.comparable() && v.start.Time >= a.found.Born.Add(-a.found.Cost) { // an earlier request may have read older data
 		o.comparison = pageOf(a.found.Entry).compare(v)
 	}
 	if o.fleeting && pageOf(a.found.Entry).lead < 0 && look.Reader.ID != (entry.ClientID{}) && !a.found.Owned() {
