@@ -71,7 +71,7 @@ func (m *Mount) hit(call *Call, depth uint8, s *scratch) bool {
 	if reason != why.None || m.policy.HonorRequest && traits&key.HasDirectives != 0 {
 		return false
 	}
-	e := c.store.Fresh(k, call.Request.Header, &m.ages, now, visit)
+	e := c.store.Fresh(k, call.Request.Header, &m.ages, now, visit, &s.entry)
 	if e == nil || e.Is(entry.Unwritten) || book.Audit() != nil || route.audits.Wants(m.audits, call.lot, k) {
 		return false
 	}
@@ -195,6 +195,7 @@ func (m *Mount) reader(call *Call, traits key.Traits, b []byte) entry.Reader {
 type scratch struct {
 	stripe uint32
 	random uint32
+	entry  memory.Buffer
 	key    [2048]byte
 }
 

@@ -110,17 +110,26 @@ func (x Expiries) With(next Expiry) Expiries {
 	return x
 }
 
-// Apply returns e, which dates from seq, as the first expiry after that leaves it.
-func (x Expiries) Apply(e *Entry, seq int64) *Entry {
+// After returns the time of the first expiry after seq, if there is one.
+func (x Expiries) After(seq int64) (at clock.Time, found bool) {
 	for _, expiry := range x {
 		if expiry.Seq > seq {
-			expired := *e
-			expired.Expires = min(e.Expires, max(expiry.At, e.Born))
-			expired.Flags |= Expired
-			return &expired
+			return expiry.At, true
 		}
 	}
-	return e
+	return 0, false
+}
+
+// Apply returns e, which dates from seq, as the first expiry after that leaves it.
+func (x Expiries) Apply(e *Entry, seq int64) *Entry {
+	at, found := x.After(seq)
+	if !found {
+		return e
+	}
+	expired := *e
+	expired.Expires = min(e.Expires, max(at, e.Born))
+	expired.Flags |= Expired
+	return &expired
 }
 
 // A Name stands for something that can be invalidated: a path, a URL, a tag, a value or rows of a table.

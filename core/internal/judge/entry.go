@@ -49,7 +49,7 @@ func Entry(v Verdict, r capture.Response, headerSent bool) *entry.Entry {
 	if e.Status == http.StatusOK && !e.Fields.Has("Etag") && r.Header["Etag"] == nil {
 		// Weak, because outer middleware may compress the body.
 		sum := sha256.Sum256(e.Body)
-		etag := `W/"` + base64.RawURLEncoding.EncodeToString(sum[:15]) + `"`
+		etag := `W/"` + base64.RawURLEncoding.EncodeToString(sum[:9]) + `"`
 		e.Fields = append(e.Fields, entry.Field{Name: "Etag", Values: []string{etag}})
 		e.Flags |= entry.MadeETag
 	}

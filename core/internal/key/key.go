@@ -267,6 +267,16 @@ func cutPart(s string) (part, rest string) {
 // Resource returns the part of k that all variants of its URL and scope share.
 func (k Key) Resource() Key { return k[:len(k)-len(k.resource().rest)] }
 
+// Split cuts k into what the keys of a route on one host start with, the rest of its resource, and its headers.
+func (k Key) Split() (site, page, headers string) {
+	r := k.resource()
+	end, start := len(k)-len(r.rest), 0
+	if r.body == "" && len(r.host) < 1<<7 { // so its length takes one byte
+		start = min(len(Route{})+2+len(r.host), end)
+	}
+	return string(k[:start]), string(k[start:end]), r.rest
+}
+
 // Has reports whether the request header is in k.
 func (k Key) Has(name string) bool {
 	for part := range k.parts() {

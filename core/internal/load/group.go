@@ -109,7 +109,7 @@ func (g *Group) Get(ctx context.Context, id string) (*entry.Entry, error) {
 	if book.Audit() != nil {
 		return g.newGet(key.Key(k), id, store.ForAudit).miss(ctx, lot)
 	}
-	e := g.Store.Fresh(k, nil, &g.Rules, now, memory.Plain)
+	e := g.Store.Fresh(k, nil, &g.Rules, now, memory.Plain, nil)
 	if e == nil || g.audits.Wants(g.Audit, lot, k) {
 		return g.newGet(key.Key(k), id, store.ForClient).miss(ctx, lot)
 	}

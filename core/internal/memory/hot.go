@@ -43,11 +43,11 @@ func (it *item) count(visit Visit) {
 
 // addTo counts an item under its URL, if that is of a page that anyone may ask for.
 func (it *item) addTo(c *topk.Counter) {
-	n, status := it.asked.Load(), it.entry.Status
-	if n == 0 || it.entry.IsIndex() || status >= http.StatusBadRequest {
+	n := it.asked.Load()
+	if n == 0 || it.IsIndex() || it.Status >= http.StatusBadRequest || len(it.site)+int(it.keySize) > maxHotURL {
 		return
 	}
-	if resource := it.key.Resource(); len(resource) <= maxHotURL && resource.Linkable() {
+	if resource := it.resource(); resource.Linkable() {
 		c.Add([]byte(resource), uint64(n))
 	}
 }

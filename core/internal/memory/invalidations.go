@@ -9,6 +9,13 @@ import (
 	"github.com/seawall/seawall/core/internal/entry"
 )
 
+// An invalidation visits no entry. It is recorded under its name, and each
+// item compares its own names with the records when it is next asked for. So does
+// an entry on its way in.
+//
+// The records can't be kept for ever. Before the older half of them is
+// forgotten, a sweep has had every item compare itself with that.
+
 // A Tick counts the invalidations that this process has applied.
 type Tick uint64
 
@@ -16,25 +23,31 @@ type Tick uint64
 // that outlasts more of them is not stored.
 const maxRecent = 1 << 15
 
-// invalidations are recorded in two ways, neither of which visits an entry.
-//
-// Stored entries point to a cell for each of their names, and an invalidation
-// stamps the cell. Entries on their way in have no cells yet, and may not even
-// know their tags, so they are checked against the recently invalidated names.
 type invalidations struct {
 	tick atomic.Uint64
-	all  cell
+	// latest has, for each hash of a name, the last tick of any name with that hash.
+	// It lets most hits find without a lock that nothing has happened to their names.
+	latest    [1 << 13]atomic.Uint64
+	latestAll atomic.Uint64
 
 	mu            sync.Mutex
-	cells         map[entry.Name]*cell
+	all           record
 	recent, older map[entry.Name]record
-	named         record // covers every name's
-	olderEnd      record // covers those in older
-	floor         record // covers what is forgotten, or touched everything
+	named         summary // covers every name's
+	olderEnd      summary // covers those in older
+	forgotten     Tick    // the last of those that are in neither
+	floor         summary // covers those, and what has touched everything
 }
 
-// A record is the last invalidations of a name.
+// A record is what invalidations have done to a name.
 type record struct {
+	summary
+	hard Tick
+	soft entry.Expiries
+}
+
+// A summary is the last of some invalidations.
+type summary struct {
 	tick Tick // zero if there has been none
 	Times
 }
@@ -44,72 +57,86 @@ type Times struct{ Any, Hard clock.Time }
 
 const never = clock.Time(math.MinInt64)
 
-// and returns a record that covers both.
-func (r record) and(other record) record {
+// and returns a summary that covers both.
+func (s summary) and(other summary) summary {
 	switch {
 	case other.tick == 0:
-		return r
-	case r.tick == 0:
+		return s
+	case s.tick == 0:
 		return other
 	}
-	return record{max(r.tick, other.tick), Times{max(r.Any, other.Any), max(r.Hard, other.Hard)}}
+	return summary{max(s.tick, other.tick), Times{max(s.Any, other.Any), max(s.Hard, other.Hard)}}
 }
 
-// A cell lives as long as an entry has its name.
-type cell struct {
-	hard       atomic.Uint64 // the tick of the last invalidation
-	soft       atomic.Pointer[entry.Expiries]
-	name       entry.Name
-	references int // guarded by invalidations.mu
+// with returns r after one more invalidation.
+func (r record) with(next summary) record {
+	if r.summary = r.and(next); next.Hard == never {
+		r.soft = r.soft.With(entry.Expiry{Seq: int64(next.tick), At: next.Any})
+	} else {
+		r.hard, r.soft = next.tick, nil
+	}
+	return r
 }
 
 // Tick returns the current tick. Take it before reading the origin or Redis.
 func (m *invalidations) Tick() Tick { return Tick(m.tick.Load()) }
 
-// Invalidate removes the entries with the name or, if soft, ends their
-// freshness at the given time.
-func (m *invalidations) Invalidate(name entry.Name, soft bool, at clock.Time) {
+func (m *invalidations) latestOf(name entry.Name) *atomic.Uint64 {
+	return &m.latest[(name^name>>20)%entry.Name(len(m.latest))] // a table's name has no low bits
+}
+
+// add records an invalidation, and reports whether it is time to forget some.
+func (m *invalidations) add(name entry.Name, soft bool, at clock.Time) (full bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	tick := m.Tick() + 1
-	c, last := m.cells[name], record{tick, Times{Any: at, Hard: at}}
+	next := summary{m.Tick() + 1, Times{Any: at, Hard: at}}
 	if soft {
-		last.Hard = never
+		next.Hard = never
 	}
 	if name == entry.All {
-		c, m.floor = &m.all, m.floor.and(last)
+		m.all, m.floor = m.all.with(next), m.floor.and(next)
+		m.latestAll.Store(uint64(next.tick))
+	} else {
+		m.recent[name], m.named = m.recent[name].with(next), m.named.and(next)
+		m.latestOf(name).Store(uint64(next.tick))
 	}
-	switch {
-	case c == nil:
-	case soft:
-		expiries := c.expiries().With(entry.Expiry{Seq: int64(tick), At: at})
-		c.soft.Store(&expiries)
-	default:
-		c.hard.Store(uint64(tick))
+	m.tick.Store(uint64(next.tick)) // last: whoever sees the tick sees the rest
+	return len(m.recent) >= maxRecent
+}
+
+// forgetOlder reports false if it isn't time for that.
+func (m *invalidations) forgetOlder() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.recent) < maxRecent {
+		return false
 	}
-	if len(m.recent) >= maxRecent {
-		m.floor = m.floor.and(m.olderEnd)
-		m.older, m.olderEnd, m.recent = m.recent, m.named, map[entry.Name]record{}
-	}
-	m.recent[name], m.named = m.recent[name].and(last), m.named.and(last)
-	m.tick.Store(uint64(tick)) // last: whoever sees the tick sees its stamps
+	m.floor, m.forgotten = m.floor.and(m.olderEnd), m.olderEnd.tick
+	m.older, m.olderEnd, m.recent = m.recent, m.named, map[entry.Name]record{}
+	return true
 }
 
 // Fence keeps out all that is on its way in, and leaves stored entries alone.
 func (m *invalidations) Fence() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.floor = m.floor.and(record{Tick(m.tick.Add(1)), Times{never, never}})
+	m.floor = m.floor.and(summary{Tick(m.tick.Add(1)), Times{never, never}})
 }
 
 // Invalidated reports whether any of the names may have been invalidated after since.
 func (m *invalidations) Invalidated(names []entry.Name, since Tick) bool {
+	_, valid := m.validUpTo(names, since)
+	return !valid
+}
+
+// validUpTo returns the current tick, unless one of the names may have been invalidated after since.
+func (m *invalidations) validUpTo(names []entry.Name, since Tick) (Tick, bool) {
 	if m.Tick() == since {
-		return false
+		return since, true
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.last(names).tick > since
+	return m.Tick(), m.last(names).tick <= since
 }
 
 // LastInvalidated returns when any of the names last was, or may have been.
@@ -122,65 +149,47 @@ func (m *invalidations) LastInvalidated(names []entry.Name) Times {
 	return Times{never, never}
 }
 
-func (m *invalidations) last(names []entry.Name) record {
+func (m *invalidations) last(names []entry.Name) summary {
 	last := m.floor
 	for _, name := range names {
-		last = last.and(m.recent[name]).and(m.older[name])
+		last = last.and(m.recent[name].summary).and(m.older[name].summary)
 	}
 	return last
 }
 
-// current returns an item's entry as invalidations have left it, or nil.
-func (m *invalidations) current(it *item) *entry.Entry {
-	if m.Tick() == it.tick {
-		return it.entry
+// valid reports whether no invalidation has removed an item. It applies the soft ones.
+func (m *invalidations) valid(it *item) bool {
+	checked := it.checked.Load()
+	if m.tick.Load() == checked {
+		return true
 	}
-	e := m.all.apply(it.entry, it.tick)
-	for _, c := range it.cells {
-		e = c.apply(e, it.tick)
+	touched := m.latestAll.Load() > checked
+	for i := range int(it.nameCount) {
+		touched = touched || m.latestOf(it.name(i)).Load() > checked
 	}
-	return e
+	return !touched || m.check(it)
 }
 
-func (c *cell) apply(e *entry.Entry, put Tick) *entry.Entry {
-	if e == nil || Tick(c.hard.Load()) > put {
-		return nil
-	}
-	return c.expiries().Apply(e, int64(put))
-}
-
-func (c *cell) expiries() entry.Expiries {
-	if soft := c.soft.Load(); soft != nil {
-		return *soft
-	}
-	return nil
-}
-
-// acquire checks names and takes their cells in one step, so that an
-// invalidation either fails the check or stamps a cell.
-func (m *invalidations) acquire(names []entry.Name, since Tick) ([]*cell, Tick, bool) {
-	cells := make([]*cell, len(names))
+// check compares an item with the records.
+func (m *invalidations) check(it *item) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.last(names).tick > since {
-		return nil, 0, false
+	checked := Tick(it.checked.Load())
+	valid := checked >= m.forgotten && m.all.apply(it, checked) // it can have missed a sweep, on its way in
+	for i := range int(it.nameCount) {
+		valid = valid && m.older[it.name(i)].apply(it, checked) && m.recent[it.name(i)].apply(it, checked)
 	}
-	for i, name := range names {
-		if cells[i] = m.cells[name]; cells[i] == nil {
-			cells[i] = &cell{name: name}
-			m.cells[name] = cells[i]
-		}
-		cells[i].references++
+	if valid {
+		it.checked.Store(m.tick.Load())
 	}
-	return cells, m.Tick(), true
+	return valid
 }
 
-func (m *invalidations) release(cells []*cell) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, c := range cells {
-		if c.references--; c.references == 0 {
-			delete(m.cells, c.name)
-		}
+// apply ends an item's freshness if r has a soft invalidation after checked, and reports false if it has a hard one.
+func (r record) apply(it *item, checked Tick) bool {
+	if at, soft := r.soft.After(int64(checked)); soft {
+		it.expires.Store(min(it.expires.Load(), int64(max(at, it.born))))
+		it.state.Or(expired)
 	}
+	return r.hard <= checked
 }

@@ -5,6 +5,7 @@ package memory
 import (
 	"hash/maphash"
 	"iter"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,30 +29,18 @@ type Memory struct {
 	pagesRoom                 atomic.Int64 // in bytes
 	seen                      *recent.Set  // the keys that have been put
 	variants                  variants
+	templates                 templates
 	front                     [1024]atomic.Pointer[item] // the hottest items, by hash
 	coarse                    *otter.CoarseClock
 	evictions                 atomic.Uint64
 	past                      past
 	invalidations
+	sweeping sync.Mutex // held until a sweep has ended
 }
 
 // A partition is keyed by hash so that a look-up needs no string. Items hold the
 // whole key, which makes a collision a miss.
 type partition = otter.Cache[uint64, *item]
-
-type item struct {
-	key      key.Key
-	hash     uint64
-	resource uint64 // the hash of the key without its headers, or zero if it has none
-	entry    *entry.Entry
-	until    clock.Time
-	tick     Tick    // when it was put
-	cells    []*cell // one for each name
-	asked    atomic.Uint32
-	used     atomic.Int64 // a clock.Time: when it was last found on its partition
-	gone     atomic.Bool  // from its partition
-	wanted   bool         // its key has been put before, or the cache fetched it of its own accord
-}
 
 // New returns a Memory that holds up to size bytes, of which "not found" gets a tenth and newcomers a twentieth.
 func New(size int64, c clock.Clock) *Memory {
@@ -63,7 +52,7 @@ func New(size int64, c clock.Clock) *Memory {
 		seen:          recent.New(min(size/256, 1<<22) + 4096),
 		variants:      variants{byResource: map[uint64][]*item{}},
 		past:          past{counter: topk.New(hotURLs)},
-		invalidations: invalidations{cells: map[entry.Name]*cell{}, recent: map[entry.Name]record{}},
+		invalidations: invalidations{recent: map[entry.Name]record{}},
 	}
 	pages := size - size/10 - size/20
 	m.pagesRoom.Store(pages)
@@ -84,10 +73,11 @@ func (m *Memory) newPartition(size int64, room *atomic.Int64) *partition {
 			if e.Cause == otter.CauseOverflow {
 				m.evictions.Add(1)
 			}
-			e.Value.gone.Store(true)
+			e.Value.state.Or(gone)
 			m.slot(e.Key).CompareAndSwap(e.Value, nil)
-			m.release(e.Value.cells)
-			m.variants.remove(e.Value)
+			if e.Value.headers != "" {
+				m.variants.remove(m.hash(e.Value.resource()), e.Value)
+			}
 			if room != nil {
 				room.Add(int64(e.Value.weight()))
 			}
@@ -96,39 +86,26 @@ func (m *Memory) newPartition(size int64, room *atomic.Int64) *partition {
 	})
 }
 
-// weight estimates the heap that an item holds, bookkeeping included.
-func (it *item) weight() uint32 {
-	const perItem, perField, perName, perVariant = 426, 88, 80, 60
-	e := it.entry
-	text := len(it.key) + e.Fields.Size()
-	if it.resource != 0 {
-		text += perVariant
-	}
-	if e.Decoded != nil {
-		text += e.Decoded.Size()
-	}
-	return uint32(perItem + text + text/8 + cap(e.Body) + perField*(len(e.Fields)+len(e.Vary)) + perName*len(it.cells))
-}
-
 func (m *Memory) hash(k key.Key) uint64 { return maphash.String(m.seed, string(k)) }
 
-// Get returns the entry under k, which may be stale, or nil. It takes no lock,
-// and allocates only for an entry that was softly invalidated.
-func (m *Memory) Get(k []byte, now clock.Time, visit Visit) *entry.Entry {
+// Get returns the entry under k, which may be stale, or nil. With a buffer, the entry is
+// good only until that is used again, and Get allocates nothing. It seldom takes a lock.
+func (m *Memory) Get(k []byte, now clock.Time, visit Visit, b *Buffer) *entry.Entry {
 	it := m.find(maphash.Bytes(m.seed, k), now)
-	if it == nil || string(it.key) != string(k) || now >= it.until {
+	if it == nil || !it.hasKey(k) || now >= it.until {
 		return nil
 	}
-	it.count(visit)
-	return m.current(it)
+	if it.count(visit); !m.valid(it) {
+		return nil
+	}
+	return it.entry(b)
 }
 
 // find goes to the partitions at most once a millisecond for an item. Recording
 // every use costs otter more than the look-up, and so often is hot enough.
 func (m *Memory) find(hash uint64, now clock.Time) *item {
-	const often = time.Millisecond
-	slot := m.slot(hash)
-	if it := slot.Load(); it != nil && it.hash == hash && !it.gone.Load() && now.Sub(clock.Time(it.used.Load())) < often {
+	slot, millis := m.slot(hash), uint32(now>>20)
+	if it := slot.Load(); it != nil && it.hash == hash && it.used.Load() == millis && it.state.Load()&gone == 0 {
 		return it
 	}
 	it, ok := m.pages.GetIfPresent(hash)
@@ -138,8 +115,8 @@ func (m *Memory) find(hash uint64, now clock.Time) *item {
 	if !ok {
 		it, ok = m.missing.GetIfPresent(hash)
 	}
-	if ok && now.Sub(clock.Time(it.used.Swap(int64(now)))) < 2*often {
-		if slot.Store(it); it.gone.Load() {
+	if ok && millis-it.used.Swap(millis) < 2 {
+		if slot.Store(it); it.state.Load()&gone != 0 {
 			slot.CompareAndSwap(it, nil)
 		}
 	}
@@ -152,16 +129,16 @@ func (m *Memory) slot(hash uint64) *atomic.Pointer[item] { return &m.front[hash%
 // invalidated since the tick at which its maker began. It reports whether k is
 // one of very many variants of its URL, and is asked for the first time.
 func (m *Memory) Put(k key.Key, e *entry.Entry, until clock.Time, since Tick, visit Visit) (junk bool) {
-	cells, tick, ok := m.acquire(e.Names, since)
-	if !ok {
+	tick, valid := m.validUpTo(e.Names, since)
+	if !valid {
 		return false
 	}
-	it := &item{key: k, hash: m.hash(k), entry: e, until: until, tick: tick, cells: cells}
-	it.wanted = m.seen.Add(it.hash) || visit == Uncounted
+	it := m.newItem(k, e)
+	it.checked.Store(uint64(tick))
+	it.until, it.wanted = until, m.seen.Add(it.hash) || visit == Uncounted
 	it.count(visit)
-	if resource := k.Resource(); resource != k {
-		it.resource = max(m.hash(resource), 1)
-		crowded, victim := m.variants.add(it, m.worth)
+	if it.headers != "" {
+		crowded, victim := m.variants.add(m.hash(k.Resource()), it, m.worth)
 		if junk = crowded && !it.wanted; victim != nil {
 			m.removeFromAllBut(nil, victim.hash)
 		}
@@ -183,10 +160,41 @@ func (m *Memory) Put(k key.Key, e *entry.Entry, until clock.Time, since Tick, vi
 	return junk
 }
 
+// Invalidate removes the entries with the name or, if soft, ends their freshness at
+// the given time. It waits only if invalidations come faster than sweeps can follow.
+func (m *Memory) Invalidate(name entry.Name, soft bool, at clock.Time) {
+	if full := m.add(name, soft, at); !full {
+		return
+	}
+	if m.sweeping.Lock(); m.forgetOlder() {
+		go m.sweep()
+	} else {
+		m.sweeping.Unlock()
+	}
+}
+
+// sweep brings every item up to date with the invalidations, and frees those that they have removed.
+func (m *Memory) sweep() {
+	defer m.sweeping.Unlock()
+	for _, p := range m.partitions() {
+		for it := range p.Values() {
+			if m.check(it) {
+				continue
+			}
+			p.ComputeIfPresent(it.hash, func(current *item) (*item, otter.ComputeOp) {
+				if current == it {
+					return nil, otter.InvalidateOp
+				}
+				return current, otter.CancelOp
+			})
+		}
+	}
+}
+
 // worth returns how often an item has been asked for, or zero if it has been invalidated.
 func (m *Memory) worth(it *item) uint32 {
 	switch {
-	case m.current(it) == nil:
+	case !m.valid(it):
 		return 0
 	case it.wanted:
 		return it.asked.Load() + again
@@ -198,7 +206,7 @@ func (m *Memory) partitions() [3]*partition { return [...]*partition{m.pages, m.
 
 func (m *Memory) removeFromAllBut(home *partition, hash uint64) {
 	for _, p := range m.partitions() {
-		if p != home {
+		if _, has := p.GetEntryQuietly(hash); has && p != home {
 			p.Invalidate(hash)
 		}
 	}
@@ -215,16 +223,16 @@ func (m *Memory) allPages(yield func(*item) bool) {
 	}
 }
 
-// Sample yields the valid pages among up to limit, and tells by how much to
+// Sample yields the valid pages among up to limit, each only until the next, and tells by how much to
 // scale a count of them.
 func (m *Memory) Sample(limit int) (entries iter.Seq[*entry.Entry], scale float64) {
 	return func(yield func(*entry.Entry) bool) {
-		left := limit
+		left, b := limit, Buffer{}
 		for it := range m.allPages {
 			if left--; left < 0 {
 				return
 			}
-			if e := m.current(it); e != nil && !e.IsIndex() && !yield(e) {
+			if m.valid(it) && !it.IsIndex() && !yield(it.entry(&b)) {
 				return
 			}
 		}
@@ -250,6 +258,8 @@ func (m *Memory) Usage() Usage {
 // Close stops m's goroutines. It still works afterwards, but frees expired
 // entries only to make room.
 func (m *Memory) Close() {
+	m.sweeping.Lock()
+	defer m.sweeping.Unlock()
 	for _, p := range m.partitions() {
 		p.StopAllGoroutines()
 	}

@@ -2,8 +2,10 @@ package memory
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -36,7 +38,7 @@ func keyOf(path, scope, variant string) key.Key {
 }
 
 func page(names ...entry.Name) *entry.Entry {
-	return &entry.Entry{Status: 200, Expires: hour, Names: names}
+	return &entry.Entry{Status: 200, Expires: hour, Names: names, Fields: entry.Fields{{Name: "Etag", Values: []string{`"1"`}}}}
 }
 
 func (m *Memory) put(path string, e *entry.Entry) {
@@ -44,16 +46,7 @@ func (m *Memory) put(path string, e *entry.Entry) {
 }
 
 func (m *Memory) get(path string) *entry.Entry {
-	return m.Get([]byte(keyOf(path, "", "")), m.clock.Now(), Plain)
-}
-
-func (m *Memory) references(name entry.Name) int {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if c := m.cells[name]; c != nil {
-		return c.references
-	}
-	return 0
+	return m.Get([]byte(keyOf(path, "", "")), m.clock.Now(), Plain, nil)
 }
 
 // settle lets otter finish its deferred work.
@@ -77,7 +70,7 @@ func TestEntryEndsOnTimeAndIsFreedUnasked(t *testing.T) {
 			t.Error("an entry outlives its time")
 		}
 		time.Sleep(10 * time.Second)
-		if synctest.Wait(); m.Usage() != (Usage{}) || m.references(1)+m.references(2) > 0 {
+		if synctest.Wait(); m.Usage() != (Usage{}) {
 			t.Errorf("%+v is left", m.Usage())
 		}
 	})
@@ -140,8 +133,52 @@ func TestFillThatAnInvalidationOvertookIsKeptOut(t *testing.T) {
 	}
 }
 
+func TestInvalidationsHoldAfterTheyHaveBeenForgotten(t *testing.T) {
+	run(t, func(t *testing.T, m *Memory) {
+		m.put("/removed", page(1))
+		m.put("/expired", page(2))
+		m.put("/untouched", page(3))
+		m.Invalidate(1, false, 0)
+		m.Invalidate(2, true, 5)
+		for name := range entry.Name(3 * maxRecent) {
+			m.Invalidate(100+name, false, 0)
+		}
+		m.settle()
+		if e := m.get("/expired"); m.Usage().Entries != 2 || m.get("/removed") != nil || e == nil || e.Expires != 5 || m.get("/untouched").Expires != hour {
+			t.Errorf("%+v; the expired one is %+v", m.Usage(), e)
+		}
+	})
+}
+
+func TestEntryComesBackAsItWasPutWhateverItSharesWithOthers(t *testing.T) {
+	run(t, func(t *testing.T, m *Memory) {
+		random, put := rand.New(rand.NewPCG(1, 1)), map[key.Key]*entry.Entry{}
+		few := func() int { return random.IntN(2) }
+		for i := range 500 {
+			e := &entry.Entry{
+				Born: clock.Time(i), Expires: hour + clock.Time(i), Status: 200 + few(), Flags: entry.Flags(few()), Rules: uint32(few()),
+				Age: time.Duration(few()), Stale: time.Duration(few()), Backup: time.Duration(few()), Lead: time.Duration(i) * time.Second,
+				Body: []byte(fmt.Sprint(i)), Names: []entry.Name{entry.Name(i), 7}[:1+few()], Owner: entry.ClientID{15: byte(few())},
+				Fields: entry.Fields{
+					{Name: "Etag", Values: []string{fmt.Sprint(i), "another"}[:1+few()]},
+					{Name: fmt.Sprint("X-", few()), Values: []string{"a", fmt.Sprint(few())}, Op: entry.Op(few())},
+				}[few():],
+			}
+			k := keyOf(fmt.Sprint("/", i/2), "", fmt.Sprint(i%2))
+			put[k] = e
+			m.Put(k, e, hour, 0, Plain)
+		}
+		var b Buffer
+		for k, want := range put {
+			if got := m.Get([]byte(k), 0, Plain, &b); !reflect.DeepEqual(got, want) {
+				t.Fatalf("got %+v, want %+v", got, want)
+			}
+		}
+	})
+}
+
 // otter must report each item that it replaces, evicts or rejects exactly once.
-func TestMemoryStaysInItsBytesAndCellsLeaveWithTheirEntries(t *testing.T) {
+func TestMemoryStaysInItsBytesAndKnowsItsRoom(t *testing.T) {
 	run(t, func(t *testing.T, m *Memory) {
 		for i := range 2000 {
 			e := page(1)
@@ -152,8 +189,8 @@ func TestMemoryStaysInItsBytesAndCellsLeaveWithTheirEntries(t *testing.T) {
 			m.put(fmt.Sprint("/", i/2), e)
 		}
 		m.settle()
-		if u := m.Usage(); u.Bytes > size || u.Bytes < size/2 || u.Evictions == 0 || m.references(1) != u.Entries {
-			t.Errorf("%+v, with %d references to their name", u, m.references(1))
+		if u := m.Usage(); u.Bytes > size || u.Bytes < size/2 || u.Evictions == 0 || m.pagesRoom.Load() != int64(m.pages.GetMaximum()-m.pages.WeightedSize()) {
+			t.Errorf("%+v, with room for %d", u, m.pagesRoom.Load())
 		}
 	})
 }
@@ -185,7 +222,9 @@ func TestPageAndNotFoundReplaceEachOther(t *testing.T) {
 
 func TestHashCollisionIsAMiss(t *testing.T) {
 	run(t, func(t *testing.T, m *Memory) {
-		m.pages.Set(m.hash(keyOf("/p", "", "")), &item{key: keyOf("/other", "", ""), entry: page(), until: hour})
+		other := m.newItem(keyOf("/q", "", ""), page())
+		other.until = hour
+		m.pages.Set(m.hash(keyOf("/p", "", "")), other)
 		if m.get("/p") != nil {
 			t.Error("another key's entry is served")
 		}
@@ -196,15 +235,15 @@ func TestVariantsThatNeverRepeatMakeRoomForEachOther(t *testing.T) {
 	run(t, func(t *testing.T, m *Memory) {
 		wanted := keyOf("/p", "", "wanted")
 		m.Put(wanted, page(), hour, 0, Plain)
-		m.Get([]byte(wanted), 0, Plain)
+		m.Get([]byte(wanted), 0, Plain, nil)
 		junk := 0
 		for i := range 3 * freeVariants {
 			if m.Put(keyOf("/p", "", fmt.Sprint(i)), page(), hour, 0, Plain) {
 				junk++
 			}
 		}
-		if n := m.Usage().Entries; n != freeVariants || junk != 2*freeVariants+1 || m.Get([]byte(wanted), 0, Plain) == nil {
-			t.Errorf("%d entries, %d taken for junk, and the wanted one is %v", n, junk, m.Get([]byte(wanted), 0, Plain))
+		if n := m.Usage().Entries; n != freeVariants || junk != 2*freeVariants+1 || m.Get([]byte(wanted), 0, Plain, nil) == nil {
+			t.Errorf("%d entries, %d taken for junk, and the wanted one is %v", n, junk, m.Get([]byte(wanted), 0, Plain, nil))
 		}
 		if m.Put(keyOf("/p", "user", "a"), page(), hour, 0, Plain) || m.Put(keyOf("/p", "", "0"), page(), hour, 0, Plain) {
 			t.Error("another scope's variant, or one that is asked for again, is taken for junk")
@@ -219,7 +258,7 @@ func TestHotSumsVariantsAndThePastOfPagesForAnyone(t *testing.T) {
 		m.put("/a", page())
 		m.Put(keyOf("/a", "", "variant"), page(), hour, 0, Plain)
 		m.put("/b", page())
-		m.Get([]byte(keyOf("/b", "", "")), 0, Uncounted)
+		m.Get([]byte(keyOf("/b", "", "")), 0, Uncounted, nil)
 		m.put("/missing", &entry.Entry{Status: 404})
 		m.Put(keyOf("/scoped", "user", ""), page(), hour, 0, Plain)
 		if got := m.Hot(10); !slices.Equal(got, []topk.Count{{Text: "/a", N: 4}, {Text: "/b", N: 1}}) {
@@ -232,8 +271,8 @@ func TestGetAllocatesNothing(t *testing.T) {
 	run(t, func(t *testing.T, m *Memory) {
 		m.put("/p", page(1))
 		m.Invalidate(2, false, 0)
-		k := []byte(keyOf("/p", "", ""))
-		if n := testing.AllocsPerRun(1000, func() { m.Get(k, 0, Plain) }); n != 0 {
+		k, b := []byte(keyOf("/p", "", "")), new(Buffer)
+		if n := testing.AllocsPerRun(1000, func() { m.Get(k, 0, Plain, b) }); n != 0 {
 			t.Errorf("%v allocations", n)
 		}
 	})

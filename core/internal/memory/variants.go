@@ -17,16 +17,16 @@ const again = 2
 // choose those, so one URL could otherwise fill the memory.
 type variants struct {
 	mu         sync.Mutex
-	byResource map[uint64][]*item // the oldest first
+	byResource map[uint64][]*item // by the hash of their keys without headers, the oldest first
 }
 
 // add lists an item. It returns whether its resource was crowded, and the item
 // that must go to make room, if any. Worth says how much an item is wanted.
-func (v *variants) add(it *item, worth func(*item) uint32) (crowded bool, victim *item) {
+func (v *variants) add(resource uint64, it *item, worth func(*item) uint32) (crowded bool, victim *item) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	others := v.byResource[it.resource]
-	v.byResource[it.resource] = append(others, it)
+	others := v.byResource[resource]
+	v.byResource[resource] = append(others, it)
 	if len(others) < freeVariants || slices.ContainsFunc(others, func(other *item) bool { return other.hash == it.hash }) {
 		return false, nil
 	}
@@ -37,15 +37,12 @@ func (v *variants) add(it *item, worth func(*item) uint32) (crowded bool, victim
 	return true, victim
 }
 
-func (v *variants) remove(it *item) {
-	if it.resource == 0 {
-		return
-	}
+func (v *variants) remove(resource uint64, it *item) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if rest := slices.DeleteFunc(v.byResource[it.resource], func(other *item) bool { return other == it }); len(rest) > 0 {
-		v.byResource[it.resource] = rest
+	if rest := slices.DeleteFunc(v.byResource[resource], func(other *item) bool { return other == it }); len(rest) > 0 {
+		v.byResource[resource] = rest
 	} else {
-		delete(v.byResource, it.resource)
+		delete(v.byResource, resource)
 	}
 }

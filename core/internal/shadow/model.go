@@ -73,7 +73,7 @@ func (m *model) look(v *Visit) attempt {
 		reader.ID = m.keys.ClientID(nil, r.Request)
 	}
 	if m.purpose == store.ForClient { // for Cache.Hot
-		m.store.Fresh(k, r.Header, &m.ages, v.start.Time, memory.Plain)
+		m.store.Fresh(k, r.Header, &m.ages, v.start.Time, memory.Plain, nil)
 	}
 	a.lookup = m.store.Lookup(store.Query{
 		Primary: key.Key(k), Header: r.Header, Names: m.keys.Names(r.Request), Rules: &m.ages,

@@ -7,5 +7,5 @@ import (
 
 // InMemory reports whether memory has a valid entry under k, fresh or not.
 func (s *Store) InMemory(k key.Key) bool {
-	return s.Memory.Get([]byte(k), s.Clock.Now(), memory.Uncounted) != nil
+	return s.Memory.Get([]byte(k), s.Clock.Now(), memory.Uncounted, nil) != nil
 }

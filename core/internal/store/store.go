@@ -54,12 +54,12 @@ func (s *Store) Pinned(e *entry.Entry, k []byte) bool {
 }
 
 // Fresh returns memory's entry for a request, if that needs no refresh. It may
-// append to k, the request's key, and otherwise allocates nothing.
-func (s *Store) Fresh(k []byte, h http.Header, rules *Rules, now clock.Time, visit memory.Visit) *entry.Entry {
+// append to k, the request's key. With a buffer, which the entry may be in, it allocates nothing.
+func (s *Store) Fresh(k []byte, h http.Header, rules *Rules, now clock.Time, visit memory.Visit, b *memory.Buffer) *entry.Entry {
 	if s.pulse.Missed(now) {
 		return nil // Lookup waits for the invalidations that the process has slept through
 	}
-	if e, k, _ := s.find(k, nil, h, now, visit); e != nil && e.Rules == rules.id && s.fresh(e, k, now) {
+	if e, k, _ := s.find(k, nil, h, now, visit, b); e != nil && e.Rules == rules.id && s.fresh(e, k, now) {
 		return e
 	}
 	return nil
@@ -67,14 +67,14 @@ func (s *Store) Fresh(k []byte, h http.Header, rules *Rules, now clock.Time, vis
 
 // find returns memory's entry for a request, the key that it is under, and the
 // variant index that led there. Known is the index to use if memory has none.
-func (s *Store) find(k []byte, known *entry.Entry, h http.Header, now clock.Time, visit memory.Visit) (e *entry.Entry, under []byte, index *entry.Entry) {
-	e, index = s.Memory.Get(k, now, visit), known
+func (s *Store) find(k []byte, known *entry.Entry, h http.Header, now clock.Time, visit memory.Visit, b *memory.Buffer) (e *entry.Entry, under []byte, index *entry.Entry) {
+	e, index = s.Memory.Get(k, now, visit, b), known
 	if e != nil && e.IsIndex() {
 		index = e
 	}
 	if index != nil {
 		k = key.AppendVariant(k, index.Vary, h)
-		e = s.Memory.Get(k, now, visit)
+		e = s.Memory.Get(k, now, visit, b)
 	}
 	return e, k, index
 }
