@@ -63,7 +63,9 @@ func (m *Mount) newRequest(call *Call, down Downstream) *request {
 // query returns what the request looks for in the store, or why it has no key.
 func (r *request) query() (store.Query, why.Reason) {
 	m := r.mount
-	k, traits, reason := m.appendKey(make([]byte, 0, 768), r.route, r.mark.depth, &r.Call)
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
+	k, traits, reason := m.appendKey(s.key[:0], r.route, r.mark.depth, &r.Call)
 	var directives rfc.Directives
 	if m.policy.HonorRequest {
 		if directives = rfc.RequestDirectives(r.Request.Header); directives.NoStore {

@@ -151,7 +151,9 @@ const (
 
 // Admit returns a ticket for the call, or nil and why not.
 func (o *Origin) Admit(ctx context.Context, c Call) (*Ticket, Refusal) {
-	c.Client = sync.OnceValue(c.Client)
+	if o.ClientBudget > 0 || o.Switch.Share() < 1 { // then it is asked more than once
+		c.Client = sync.OnceValue(c.Client)
+	}
 	if !o.Switch.Allows(c) {
 		return nil, Refusal{Cause: SwitchedOff}
 	}

@@ -201,12 +201,13 @@ func takeHandover(ctx context.Context, r Request, claim *Claim, isNew bool) bool
 
 // Detach returns the context that a leader works under. A client's loses its
 // cancellation, since the work is for the waiters too, and keeps its deadline.
+// The function frees its timer, if it has one.
 func Detach(ctx context.Context, purpose store.Purpose) (context.Context, context.CancelFunc) {
 	if purpose != store.ForClient {
-		return context.WithCancel(ctx)
+		return ctx, func() {}
 	}
 	if deadline, ok := ctx.Deadline(); ok {
 		return context.WithDeadline(context.WithoutCancel(ctx), deadline)
 	}
-	return context.WithCancel(context.WithoutCancel(ctx))
+	return context.WithoutCancel(ctx), func() {}
 }

@@ -141,7 +141,7 @@ const All Name = 0
 
 // NameOf returns the name of text, of the given kind.
 func NameOf(kind, text string) Name {
-	sum := sha256.Sum256([]byte(kind + ":" + text))
+	sum := sha256.Sum256(append(append(append(make([]byte, 0, 128), kind...), ':'), text...))
 	name := max(Name(binary.BigEndian.Uint64(sum[:])), All+1)
 	if _, taken := name.Table(); taken {
 		return ^name

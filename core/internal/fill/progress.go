@@ -101,7 +101,7 @@ func (p *progress) tell(o Outcome, final bool) {
 		p.call.recorder.Book().Admitted.Store(false)
 	}
 	order.Report(o)
-	p.call.request.reattach()
+	p.call.request.reattach(order.Request.Context())
 }
 
 func (p *progress) count(o Outcome) {

@@ -5,21 +5,21 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"sync"
 
 	"github.com/seawall/seawall/core/internal/capture"
 	"github.com/seawall/seawall/core/internal/coalesce"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/header"
 	"github.com/seawall/seawall/core/internal/key"
+	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/why"
 )
 
 // A request is the one that the handler gets, with how it differs from the client's.
 type request struct {
 	*http.Request
-	// reattach lets the client's disconnect cancel the request again, once nobody else waits for it.
-	reattach func()
+	// cancel is set while the client's disconnect doesn't cancel the request, because others wait for it.
+	cancel context.CancelFunc
 	// revalidates is the copy that the handler is asked to confirm, if any.
 	revalidates *entry.Entry
 
@@ -36,18 +36,19 @@ type request struct {
 }
 
 func prepare(o *Order, keys *key.Rules) request {
-	r := request{Request: o.Request, uri: o.Request.RequestURI, reattach: func() {}}
+	r := request{Request: o.Request, uri: o.Request.RequestURI}
 	if o.Reason != why.None {
 		return r
 	}
-	client := o.Request.Context()
-	ctx := client
-	if o.Role == coalesce.Leader {
-		var cancel context.CancelFunc
-		ctx, cancel = coalesce.Detach(client, o.Lookup.Purpose)
-		r.reattach = sync.OnceFunc(func() { context.AfterFunc(client, cancel) })
+	ctx := o.Request.Context()
+	if o.Role == coalesce.Leader && o.Lookup.Purpose == store.ForClient {
+		if deadline, ok := ctx.Deadline(); ok {
+			ctx, r.cancel = context.WithDeadline(context.WithoutCancel(ctx), deadline)
+		} else {
+			ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
+		}
 	}
-	r.Request, r.hidden = o.Request.WithContext(ctx), http.Header{}
+	r.Request = o.Request.WithContext(ctx)
 	r.Header, r.Body = r.Header.Clone(), http.NoBody
 	r.selecting = o.Lookup.Header
 	if o.HideReferer {
@@ -69,6 +70,14 @@ func prepare(o *Order, keys *key.Rules) request {
 	return r
 }
 
+// reattach lets the client's disconnect, or the end of its request, cancel r again.
+func (r *request) reattach(client context.Context) {
+	if r.cancel != nil {
+		context.AfterFunc(client, r.cancel)
+		r.cancel = nil
+	}
+}
+
 // hideCredentials removes those that the policy ignores. A public page is built
 // from a request that has no credentials, and doesn't see harmless cookies either.
 func (r *request) hideCredentials(keys *key.Rules, scoped bool) {
@@ -86,14 +95,20 @@ func (r *request) hideCredentials(keys *key.Rules, scoped bool) {
 // nothing to store, and adds that of the cache's own copy.
 func (r *request) replaceValidators() {
 	r.hidValidators = true
-	r.hide("If-None-Match")
-	r.hide("If-Modified-Since")
+	for _, name := range [...]string{"If-None-Match", "If-Modified-Since"} {
+		if _, sent := r.Header[name]; sent || r.revalidates != nil {
+			r.hide(name)
+		}
+	}
 	if r.revalidates != nil {
 		r.Header.Set("If-None-Match", r.revalidates.Fields.Get("Etag"))
 	}
 }
 
 func (r *request) hide(name string) {
+	if r.hidden == nil {
+		r.hidden = http.Header{}
+	}
 	r.hidden[name] = r.Header[name]
 	delete(r.Header, name)
 }

@@ -26,8 +26,15 @@ func (k Kind) FromProxy() bool { return k == Scheme || k == Host || k == URL }
 
 // KindOf returns the kind of the request header with that canonical name.
 func KindOf(name string) Kind {
+	if len(name) >= 4 && name[:4] == "Sec-" { // half of a browser's headers, decided without a call
+		return Client
+	}
+	return kindByName(name)
+}
+
+func kindByName(name string) Kind {
 	switch name {
-	case "Accept", "Accept-Language", "Origin": // the commonest, before any search
+	case "Accept", "Accept-Language", "Origin": // or they would be searched for among the patterns
 		return Other
 	case "User-Agent", "Referer":
 		return Client
@@ -67,7 +74,6 @@ var kindsByPrefix = [...]struct {
 	prefix string
 	kind   Kind
 }{
-	{"Sec-", Client},
 	{"X-B3-", RequestID}, {"X-Datadog-", RequestID}, {"X-Instana-", RequestID},
 	{"X-Auth-", Credential}, {"X-Amzn-Oidc-", Credential}, {"X-Amzn-Mtls-", Credential}, {"X-Goog-Authenticated-", Credential},
 	{"Cf-Access-", Credential}, {"X-Ms-Client-Principal", Credential}, {"X-Ms-Token-", Credential}, {"X-Pomerium-", Credential},

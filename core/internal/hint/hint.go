@@ -4,6 +4,7 @@ package hint
 
 import (
 	"hash/maphash"
+	"sync/atomic"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -50,6 +51,8 @@ type Table struct {
 	seed  maphash.Seed
 	clock clock.Clock
 	known *otter.Cache[subject, fact]
+	// used has a bit for each hint that has ever been set. Most apps never need most of them.
+	used atomic.Uint32
 }
 
 type fact struct {
@@ -64,7 +67,7 @@ type subject struct {
 
 // New returns an empty Table.
 func New(c clock.Clock) *Table {
-	return &Table{maphash.MakeSeed(), c, otter.Must(&otter.Options[subject, fact]{MaximumSize: maxHints})}
+	return &Table{seed: maphash.MakeSeed(), clock: c, known: otter.Must(&otter.Options[subject, fact]{MaximumSize: maxHints})}
 }
 
 func (t *Table) subject(k key.Key, h Hint) subject {
@@ -76,6 +79,7 @@ func (t *Table) Set(k key.Key, h Hint) { t.SetBecause(k, h, why.None) }
 
 // SetBecause is Set with a reason.
 func (t *Table) SetBecause(k key.Key, h Hint, reason why.Reason) {
+	t.used.Or(1 << h)
 	t.known.Set(t.subject(k, h), fact{t.clock.Now().Add(lifetimes[h]), reason})
 }
 
@@ -87,6 +91,9 @@ func (t *Table) Has(k key.Key, h Hint) bool {
 
 // Why is Has, with the reason that was given.
 func (t *Table) Why(k key.Key, h Hint) (reason why.Reason, known bool) {
+	if t.used.Load()&(1<<h) == 0 {
+		return why.None, false
+	}
 	if f, ok := t.known.GetIfPresent(t.subject(k, h)); ok && t.clock.Now() < f.until {
 		return f.reason, true
 	}
@@ -96,6 +103,8 @@ func (t *Table) Why(k key.Key, h Hint) (reason why.Reason, known bool) {
 // Clear withdraws hints about k.
 func (t *Table) Clear(k key.Key, hints ...Hint) {
 	for _, h := range hints {
-		t.known.Invalidate(t.subject(k, h))
+		if t.used.Load()&(1<<h) != 0 {
+			t.known.Invalidate(t.subject(k, h))
+		}
 	}
 }

@@ -62,7 +62,7 @@ func (q *Request) Start(r capture.Response, now time.Time) Verdict {
 	life, lifeless := rfc.Live(r.Status, h, now, q.Limits)
 	personal := rfc.Personal(h, q.Scoped)
 	groups, wellFormed := rfc.Groups(h["Cache-Groups"])
-	length, _ := strconv.ParseInt(h.Get("Content-Length"), 10, 64)
+	length, _ := strconv.ParseInt(cmp.Or(h.Get("Content-Length"), "0"), 10, 64)
 
 	v := Verdict{Life: life, Vary: q.Vary, Groups: groups}
 	switch {

@@ -2,7 +2,6 @@ package key
 
 import (
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/seawall/seawall/core/internal/header"
@@ -13,28 +12,24 @@ import (
 // appendHeaders adds the keyed request headers, sorted by name.
 func (k *Rules) appendHeaders(b []byte, r *http.Request, scoped bool, outer http.Header) ([]byte, Traits, why.Reason) {
 	var traits Traits
-	names := make([]string, 0, 16)
+	keyed := make([]field, 0, 16)
 	for name, lines := range r.Header {
-		switch name {
-		case "Upgrade":
-			// Some clients offer h2c with every request, and no handler takes it up.
-			if len(lines) != 1 || lines[0] != "h2c" {
-				return b, 0, why.Upgrade
-			}
-		case "If-Match", "If-Unmodified-Since":
-			return b, 0, why.Request
-		case "If-None-Match", "If-Modified-Since":
-			traits |= Conditional
-		case "Range":
-			traits |= Ranged
-		case "Cache-Control", "Pragma":
-			traits |= HasDirectives
-		}
 		kind := header.KindOf(name)
-		if kind == header.Credential && !k.Public && !scoped && k.signsIn(name, lines) {
-			// A response that says public speaks of the usual credentials, and may depend on another.
-			if traits |= SignedIn; !usualCredential(name) {
-				return b, 0, why.Credentials
+		switch kind {
+		case header.Client, header.Address, header.RequestID:
+			continue
+		case header.Transport:
+			trait, reason := transportTrait(name, lines)
+			if traits |= trait; reason != why.None {
+				return b, 0, reason
+			}
+			continue
+		case header.Credential:
+			if !k.Public && !scoped && k.signsIn(name, lines) {
+				// A response that says public speaks of the usual credentials, and may depend on another.
+				if traits |= SignedIn; !usualCredential(name) {
+					return b, 0, why.Credentials
+				}
 			}
 		}
 		if !k.keys(name, kind, scoped, outer) || repeatsURL(name, lines, r) {
@@ -43,19 +38,56 @@ func (k *Rules) appendHeaders(b []byte, r *http.Request, scoped bool, outer http
 		if kind.FromProxy() {
 			traits |= Forwarded
 		}
-		if names = append(names, name); len(names) > 256 {
+		if len(keyed) == maxKeyed {
 			return b, 0, why.RequestSize
 		}
+		keyed = insert(keyed, field{name, lines})
 	}
-	slices.Sort(names)
-	for _, name := range names {
-		if name == "Forwarded" {
-			b = appendForwarded(b, r.Header[name])
+	for _, f := range keyed {
+		if f.name == "Forwarded" {
+			b = appendForwarded(b, f.lines)
 		} else {
-			b = appendLines(b, name, r.Header[name])
+			b = appendLines(b, f.name, f.lines)
 		}
 	}
 	return b, traits, why.None
+}
+
+// maxKeyed is the most headers in a key.
+const maxKeyed = 256
+
+type field struct {
+	name  string
+	lines []string
+}
+
+// insert keeps fields sorted by name. There are seldom more than three.
+func insert(fields []field, f field) []field {
+	fields = append(fields, f)
+	for i := len(fields) - 1; i > 0 && fields[i-1].name > f.name; i-- {
+		fields[i-1], fields[i] = f, fields[i-1]
+	}
+	return fields
+}
+
+// transportTrait returns what a header about the connection or caching says of its request.
+func transportTrait(name string, lines []string) (Traits, why.Reason) {
+	switch name {
+	case "Upgrade":
+		// Some clients offer h2c with every request, and no handler takes it up.
+		if len(lines) != 1 || lines[0] != "h2c" {
+			return 0, why.Upgrade
+		}
+	case "If-Match", "If-Unmodified-Since":
+		return 0, why.Request
+	case "If-None-Match", "If-Modified-Since":
+		return Conditional, why.None
+	case "Range":
+		return Ranged, why.None
+	case "Cache-Control", "Pragma":
+		return HasDirectives, why.None
+	}
+	return 0, why.None
 }
 
 // signsIn reports whether a credential header counts as one.

@@ -14,9 +14,10 @@ import (
 
 // Names returns the names that invalidate r's response: those of its URL and
 // its path, as the client sent them and as the handler sees them.
-func (k *Rules) Names(r *http.Request) (names []entry.Name) {
+func (k *Rules) Names(r *http.Request) []entry.Name {
 	sent, query := Target(r)
-	for _, path := range spellings(decoded(sent, url.PathUnescape), r.URL.Path) {
+	names := make([]entry.Name, 0, 2)
+	for _, path := range spellings(make([]string, 0, 4), decoded(sent, url.PathUnescape), r.URL.Path) {
 		names = append(names, k.URLName(path, query), PathName(path))
 	}
 	if r.URL.RawQuery != query {
@@ -25,17 +26,20 @@ func (k *Rules) Names(r *http.Request) (names []entry.Name) {
 	return names
 }
 
-// spellings returns paths and their plainest forms, without repeats. Routers
+// spellings appends paths and their plainest forms to all, without repeats. Routers
 // often serve /posts/tea, /posts/tea/ and /posts//TEA alike, and nobody can say
 // whether this one does. All have the plainest form's names, so all go together.
-func spellings(paths ...string) (all []string) {
+func spellings(all []string, paths ...string) []string {
 	for _, p := range paths {
 		if !slices.Contains(all, p) {
 			all = append(all, p)
 		}
 	}
-	for _, p := range paths {
-		if plain := strings.ToLower(path.Clean("/" + p)); !slices.Contains(all, plain) {
+	for _, p := range all {
+		if !strings.HasPrefix(p, "/") {
+			p = "/" + p
+		}
+		if plain := strings.ToLower(path.Clean(p)); !slices.Contains(all, plain) {
 			all = append(all, plain)
 		}
 	}
@@ -48,6 +52,9 @@ func PathName(path string) entry.Name { return entry.NameOf("path", path) }
 // URLName returns the name of a decoded path with one query, however that
 // query is ordered and encoded.
 func (k *Rules) URLName(path, query string) entry.Name {
+	if query == "" {
+		return entry.NameOf("url", "?"+path)
+	}
 	pairs := k.pairs(nil, query)
 	for i, pair := range pairs {
 		name, value, _ := strings.Cut(pair, "=")
@@ -86,7 +93,7 @@ func (n *URLNames) Of(u *url.URL) (names []entry.Name) {
 	n.mu.Lock()
 	all := append(slices.Clip(n.rules), Rules{})
 	n.mu.Unlock()
-	for _, path := range spellings("/" + strings.TrimPrefix(u.Path, "/")) {
+	for _, path := range spellings(nil, "/"+strings.TrimPrefix(u.Path, "/")) {
 		for _, rules := range all {
 			names = append(names, rules.URLName(path, u.RawQuery))
 		}
@@ -109,7 +116,7 @@ func (n *URLNames) Parse(s string) ([]entry.Name, error) {
 		return n.Of(u), nil
 	}
 	var names []entry.Name
-	for _, path := range spellings(u.Path) {
+	for _, path := range spellings(nil, u.Path) {
 		names = append(names, PathName(path))
 	}
 	return names, nil

@@ -116,6 +116,9 @@ func Redact(url string) string {
 
 // WithoutIgnored returns a URL less its ignored parameters, and otherwise as it was.
 func (k *Rules) WithoutIgnored(url string) string {
+	if len(k.IgnoreQuery) == 0 {
+		return url
+	}
 	path, query, _ := strings.Cut(url, "?")
 	pairs := k.pairs(nil, query)
 	switch {
@@ -129,16 +132,16 @@ func (k *Rules) WithoutIgnored(url string) string {
 
 // HasIgnored reports whether r has a parameter that is ignored.
 func (k *Rules) HasIgnored(r *http.Request) bool {
-	query := "?" + r.URL.RawQuery
-	return query != "?" && k.WithoutIgnored(query) != query
+	query := r.URL.RawQuery
+	return query != "" && len(k.IgnoreQuery) > 0 && k.WithoutIgnored("?"+query) != "?"+query
 }
 
 // HideIgnored removes the ignored parameters from r, a shallow copy that has a header of its own.
 func (k *Rules) HideIgnored(r *http.Request) {
-	query := strings.TrimPrefix(k.WithoutIgnored("?"+r.URL.RawQuery), "?")
-	if query == r.URL.RawQuery {
+	if !k.HasIgnored(r) {
 		return
 	}
+	query := strings.TrimPrefix(k.WithoutIgnored("?"+r.URL.RawQuery), "?")
 	for name, lines := range r.Header {
 		if repeatsURL(name, lines, r) {
 			r.Header[name] = []string{k.WithoutIgnored(lines[0])}

@@ -139,6 +139,7 @@ func (it *item) name(i int) entry.Name {
 // A Buffer is room for an entry that is needed only briefly.
 type Buffer struct {
 	entry  entry.Entry
+	template *template // that entry and fields have been set from
 	fields entry.Fields
 	names  []entry.Name
 }
@@ -153,8 +154,14 @@ func (it *item) entry(b *Buffer) *entry.Entry {
 		b = new(Buffer)
 	}
 	e := &b.entry
-	*e = it.Entry
-	if e.Expires = clock.Time(it.expires.Load()); soft {
+	if b.template != it.template {
+		b.template, *e = it.template, it.Entry
+		if it.packed && it.etagAt >= 0 {
+			b.fields = append(b.fields[:0], it.Fields...)
+			e.Fields = slices.Clip(b.fields)
+		}
+	}
+	if e.Expires, e.Flags = clock.Time(it.expires.Load()), it.Flags; soft {
 		e.Flags |= entry.Expired
 	}
 	if !it.packed {
@@ -166,13 +173,12 @@ func (it *item) entry(b *Buffer) *entry.Entry {
 		b.names = append(b.names, it.name(i))
 	}
 	rest := it.data[int(it.keySize)+8*int(it.nameCount):]
-	if it.owned {
+	if e.Owner = (entry.ClientID{}); it.owned {
 		rest = rest[copy(e.Owner[:], rest):]
 	}
 	e.Born, e.Lead, e.Names, e.Body = it.born, time.Duration(it.leadMillis)*time.Millisecond, slices.Clip(b.names), slices.Clip(rest)
 	if it.etagAt >= 0 {
-		b.fields = append(b.fields[:0], it.Fields...)
-		b.fields[it.etagAt].Values, e.Fields = it.etag[:], slices.Clip(b.fields)
+		b.fields[it.etagAt].Values = it.etag[:]
 	}
 	return e
 }

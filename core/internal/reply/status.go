@@ -34,17 +34,29 @@ func Bypassed(reason why.Reason) Status {
 // Forwarded returns the status of a request that went to the origin at the given
 // time, when it had the copy old or none. A reason says why the response is not stored.
 func Forwarded(old *entry.Entry, at clock.Time, reason why.Reason) Status {
-	cause := "miss"
+	cause := miss
 	if old != nil && at < old.Due() {
-		cause = "request"
+		cause = request
 	} else if old != nil {
-		cause = "stale"
+		cause = stale
 	}
 	if reason != why.None {
-		return Status{"seawall; fwd=" + cause + "; detail=" + reason.String()}
+		return Status{forwarded[cause] + "detail=" + reason.String()}
 	}
-	return Status{"seawall; fwd=" + cause + "; stored"}
+	return stored[cause]
 }
+
+// The causes of forwarding.
+const (
+	miss = iota
+	request
+	stale
+)
+
+var (
+	forwarded = [...]string{miss: "seawall; fwd=miss; ", request: "seawall; fwd=request; ", stale: "seawall; fwd=stale; "}
+	stored    = [...]Status{{forwarded[miss] + "stored"}, {forwarded[request] + "stored"}, {forwarded[stale] + "stored"}}
+)
 
 // A Refusal is an answer that is neither the origin's nor a copy of one.
 type Refusal struct {

@@ -128,7 +128,7 @@ func (l *Lookup) CheckMemory() {
 		return
 	}
 	since := s.Memory.Tick()
-	e, _, index := s.find([]byte(l.Primary), l.Index, l.Header, now, memory.Uncounted, nil)
+	e, _, index := s.find(append(make([]byte, 0, 256), l.Primary...), l.Index, l.Header, now, memory.Uncounted, nil)
 	l.selectVariant(index)
 	if e != nil && e.Rules != l.Rules.id { // the route has been mounted anew
 		e = l.adopt(e, since)
