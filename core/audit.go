@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"time"
 
 	"github.com/seawall/seawall/core/internal/admit"
 	"github.com/seawall/seawall/core/internal/audit"
@@ -18,27 +19,29 @@ import (
 // Package audit says when a hit is checked, and what the answers mean. This file
 // has the ways to ask a handler for them.
 
+// A client waits for a check only on a route whose handler is quick, and for no longer than checkWait.
+const quickHandler, checkWait = time.Second, 5 * time.Second
+
 // replayOrAudit answers a client that has a copy which it may use.
 func (c client) replayOrAudit() Result {
-	look, audits := c.lookup, c.route.audits
-	if c.nested || c.partial() || look.Copy.Source == store.FromFlight || !look.Fresh() {
+	hit, audits := c.lookup.Copy, c.route.audits
+	// Where the policy serves a copy during its refresh, nobody waits for a check either.
+	mayWait := hit.Stale+hit.Lead == 0 && !hit.Is(entry.Pinned) && hit.Cost <= quickHandler
+	inBackground := refresher{c.request}.possible()
+	if c.nested || c.partial() || hit.Source == store.FromFlight || !c.lookup.Fresh() || !mayWait && !inBackground {
 		return c.replay()
 	}
 	if notes, tell := audits.FollowUp(c.auditClient); tell != nil {
 		return c.askInLine(notes, tell)
 	}
-	check := audits.Begin(c.mount.audits, c.lot, look.Copy)
+	check := audits.Begin(c.mount.audits, c.lot, hit)
 	if check == nil {
 		return c.replay()
 	}
 
-	c.planRepair(check)
-	inBackground := refresher{c.request}.possible()
-	if inBackground {
+	if c.planRepair(check); inBackground {
 		c.planBackground(check)
 	}
-	// Where the policy serves a copy during its refresh, nobody waits for a check either.
-	mayWait := look.Copy.Stale+look.Copy.Lead == 0 && !look.Copy.Is(entry.Pinned)
 	if inBackground && (!check.ClientFirst || !mayWait) {
 		check.ClientFirst = check.ClientFirst && check.AsClient != nil
 		check.Run()
@@ -83,7 +86,7 @@ func (c client) askInBackground(check *audit.Check, kind background.Kind, like k
 	model.Audit = &check.Notes
 	return func(ctx context.Context) *entry.Entry {
 		job := model.Again()
-		if cache.pool.Do(ctx, job).Intercepted {
+		if cache.pool.Do(ctx, job).Intercepted && kind == background.Audit {
 			cache.hints.Set(k, hint.RefreshInline)
 		}
 		return job.Answer.Load()
@@ -107,6 +110,9 @@ func (c client) askInLine(notes *notes.Audit, tell func(*entry.Entry)) Result {
 			c.release(o)
 		}
 	})
+	ctx, cancel := context.WithTimeout(c.Request.Context(), checkWait)
+	context.AfterFunc(c.Request.Context(), cancel) // not before: the framework may still be writing the response
+	order.Request = c.Request.WithContext(ctx)
 	order.Audit, order.Witness = notes, func(e *entry.Entry) { answer = e }
 	// As under a scope, the handler sees the credentials, and its response leaves as private.
 	order.Scoped = order.Scoped || c.public() && c.mount.keys.HasCredential(c.Request)

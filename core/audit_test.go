@@ -164,7 +164,14 @@ func TestAuditRaisesNoFindingInAnHourOfPagesThatTellTheTime(t *testing.T) {
 		"unix":        func(int) string { return fmt.Sprint(`{"now":`, time.Now().Unix(), `}`) },
 		"ago":         func(int) string { return fmt.Sprintf("<p>posted %.0f minutes ago", time.Since(start).Minutes()) },
 		"countdown":   func(int) string { return fmt.Sprintf(`{"left":%.0f}`, 1e5-time.Since(start).Seconds()) },
-		"nonce":       func(n int) string { return fmt.Sprint("<input value=", n, ">") },
+		"many fields": func(int) string {
+			fields := []string{`"at":"` + time.Now().Format(time.DateTime) + `"`}
+			for i := range 200 {
+				fields = append(fields, fmt.Sprintf(`"%c%c":%d`, 'a'+i/26, 'A'+i%26, i))
+			}
+			return "{" + strings.Join(fields, ",") + "}"
+		},
+		"nonce": func(n int) string { return fmt.Sprint("<input value=", n, ">") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -279,11 +286,45 @@ func TestAuditKeepsNobodyWaitingWhereThePolicySaysSo(t *testing.T) {
 	})
 }
 
+func TestAuditSkipsWhatOnlyAClientCouldCheckIfNoneMayWait(t *testing.T) {
+	scope := func(*http.Request) string { return "ann" }
+	Run(t, func(a *App) {
+		a.Route("/logical", core.Policy{TTL: time.Hour, Audit: 1, Scope: scope, Refresh: core.Logical}, Text("page"))
+		a.Route("/slow", core.Policy{TTL: time.Hour, Audit: 1, Scope: scope}, func(c Call) { time.Sleep(2 * time.Second); c.Say("page") })
+		for _, url := range []string{"/logical", "/slow"} {
+			a.Get(url)
+			a.Get(url).Via(Hit)
+		}
+	})
+}
+
+func TestAuditTakesNoWriteDuringItsCheckForADifferenceBetweenClients(t *testing.T) {
+	Run(t, func(a *App) {
+		a.Route("/p", core.Policy{TTL: time.Hour, Public: true, Audit: 1}, Sequence(Text("v1"), Text("v1"), Text("v2"), Text("v3")))
+		a.Get("/p")
+		a.Get("/p")
+		a.Get("/p").Is(200, "v2")
+		checkEnds()
+		a.Equal("verdicts", verdicts(a), "outdated=1 same=1")
+	})
+}
+
+func TestAuditEndsTheCopyOfAPageThatIsNoLongerForSharing(t *testing.T) {
+	Run(t, func(a *App) {
+		a.Route("/p", core.Policy{TTL: time.Hour, Public: true, Audit: 1}, Sequence(Text("page"), Text("page", "Cache-Control: private")))
+		a.Get("/p")
+		a.Get("/p").Via(Hit)
+		a.Get("/p").Via("fwd=miss; detail=private")
+	})
+}
+
 func TestAuditGivesTheCopyToAClientWhoseCheckFails(t *testing.T) {
-	Each(t, func(a *App) {
-		a.Route("/p", core.Policy{TTL: time.Hour, Public: true, Audit: 1}, Sequence(Text("page"), Status(500)))
+	hangs := func(c Call) { <-c.R.Context().Done(); c.Say("too late") }
+	Table(t, map[string]Handler{"500": Status(500), "429": Status(429), "hangs": hangs}, func(a *App, fails Handler) {
+		a.Route("/p", core.Policy{TTL: time.Hour, Public: true, Audit: 1}, Sequence(Text("page"), fails))
 		for range 4 {
-			a.Get("/p").Is(200, "page")
+			a.Get("/p").Is(200, "page").Within(5 * time.Second)
+			time.Sleep(2 * time.Minute)
 		}
 		a.WantCalls(4)
 		a.Equal("verdicts", verdicts(a), "inconclusive=3")

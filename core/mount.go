@@ -54,6 +54,9 @@ func (c *Cache) Mount(p Policy) *Mount {
 // Hit answers the call if memory has a fresh copy, without allocating.
 func (m *Mount) Hit(call *Call) bool {
 	mark := markOf(call.Request)
+	if outer := mark.shadow(call.Request); outer != nil && !call.Skip {
+		outer.leftToInner.Store(true)
+	}
 	if mark.job != nil || mark.fill != nil || m.policy.Shadow || m.exempts(call) != why.None {
 		return false
 	}

@@ -38,6 +38,14 @@ func markOf(r *http.Request) mark {
 	return mark{}
 }
 
+// shadow returns what r was at the last mount, if that has Policy.Shadow and r is no subrequest.
+func (m mark) shadow(r *http.Request) *request {
+	if m.outer != nil && m.outer.mount.policy.Shadow && m.outer.Request.RequestURI == r.RequestURI {
+		return m.outer
+	}
+	return nil
+}
+
 // marked returns a shallow copy of r with a mark.
 func marked(r *http.Request, m mark) *http.Request {
 	m.ReadCloser = http.NoBody

@@ -57,10 +57,12 @@ func (c *Cache) refreshed(k key.Key, r background.Result) {
 // handler's definite word that the page is no longer to be had, or shared.
 func (f refresher) withdraw(o fill.Outcome) {
 	r, look := f.r, f.r.lookup
-	if look.Purpose == store.ForAudit {
-		return // the check ends the copy, once it knows why that is wrong
+	withdraws := o.Withdraws(look.Copy.Entry)
+	if look.Purpose == store.ForAudit { // another status is left to the check, which reports it too
+		withdraws = r.job != nil && r.job.Kind == background.Audit && look.Copy.Entry != nil && o.Definite() &&
+			(o.Status == look.Copy.Status || !look.Primary.Linkable())
 	}
-	if o.Withdraws(look.Copy.Entry) && (!o.Ambiguous() || r.route.figures.Health.Believe(look.Key, r.cache.clock.Now())) {
+	if withdraws && (!o.Ambiguous() || r.route.figures.Health.Believe(look.Key, r.cache.clock.Now())) {
 		r.cache.store.Withdraw(r.Request.Context(), fleet.Invalidate, look.CopyName())
 	}
 }

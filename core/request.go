@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/admit"
@@ -36,14 +37,15 @@ type request struct {
 	job    *background.Job // nil for a client
 	nested bool            // a handler has made it
 
-	began     clock.Time
-	waited    time.Duration // until its handler was called
-	allowance fleet.Allowance
-	traits    key.Traits
-	root      *background.Root // nil if no background request can be sent
-	lookup    *store.Lookup    // nil unless it is being cached
-	claim     *coalesce.Claim  // what others wait for; set with lookup
-	asker     ask.Asker        // of Policy.Exists
+	began       clock.Time
+	waited      time.Duration // until its handler was called
+	allowance   fleet.Allowance
+	traits      key.Traits
+	root        *background.Root // nil if no background request can be sent
+	lookup      *store.Lookup    // nil unless it is being cached
+	claim       *coalesce.Claim  // what others wait for; set with lookup
+	leftToInner atomic.Bool      // in shadow: a mount further in has decided about it
+	asker       ask.Asker        // of Policy.Exists
 }
 
 func (m *Mount) newRequest(call *Call, down Downstream) *request {
@@ -53,6 +55,9 @@ func (m *Mount) newRequest(call *Call, down Downstream) *request {
 	}
 	if r.mark.fill != nil && r.mark.fill.Passed(r.Request) {
 		r.nested = r.mark.outer.nested
+	}
+	if outer := r.mark.shadow(r.Request); outer != nil {
+		r.nested = outer.nested
 	}
 	if r.lot == 0 {
 		r.lot = rand.Uint32()

@@ -16,18 +16,22 @@ import (
 func (r *request) inShadow(exempt why.Reason) Result {
 	switch {
 	case r.job != nil:
-		return worker{r}.report(background.Result{Reason: why.Shadow})
+		worker{r}.report(background.Result{Reason: why.Shadow}) // a mount further in may report otherwise
+		return r.passThrough()
 	case r.mark.job != nil || r.cache.tasks.Closed():
 		return r.passThrough()
 	case exempt == why.Method && !rfc.Safe(r.Request.Method):
-		return r.tap(func(response capture.Response, _ bool) { r.invalidateChanged(response) })
+		return r.tap(0, func(response capture.Response, _ bool) { r.invalidateChanged(response) })
 	case exempt != why.None:
 		return r.passThrough()
 	}
 	visit := r.route.shadow.Arrive(r.shadowRequest())
 	r.route.figures.InFlight.Add(1)
 	defer r.route.figures.InFlight.Add(-1)
-	return r.tap(func(response capture.Response, flowed bool) {
+	return r.tap(r.cache.options.MaxBody, func(response capture.Response, flowed bool) {
+		if r.leftToInner.Load() {
+			return
+		}
 		r.cache.labels.Learn(response.Labels)
 		visit.Leave(response, flowed, r.Writer.Header())
 		now := r.cache.clock.Now()
@@ -50,9 +54,9 @@ func (r *request) shadowRequest() shadow.Request {
 	return request
 }
 
-// tap calls the handler, and then shows seen what it has done. Flowed says that the body was too much to keep.
-func (r *request) tap(seen func(response capture.Response, flowed bool)) Result {
-	recorder := capture.Tap(r.Writer, r.cache.options.MaxBody, r.route.fills.Budget)
+// tap calls the handler, and then shows seen what it has done. Flowed says that the body was a stream, or over the limit.
+func (r *request) tap(limit int64, seen func(response capture.Response, flowed bool)) Result {
+	recorder := capture.Tap(r.Writer, limit, r.route.fills.Budget)
 	defer recorder.Close()
 	recorder.Book().Admitted.Store(rfc.Writes(r.Request.Method) && r.body == nil)
 	defer r.cache.tables.Strays.Watch(r.Request.Context(), recorder.Book())()

@@ -7,12 +7,15 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/coder/websocket"
 
 	"github.com/seawall/seawall/core"
 	. "github.com/seawall/seawall/core/testdata/apptest" //nolint:revive // The harness is the tests' vocabulary.
@@ -33,7 +36,7 @@ func TestShadowGivesEveryRequestWhatItWouldGetWithoutTheCache(t *testing.T) {
 		"a file":      File("0123456789", `Etag: "1"`),
 		"large":       Text(strings.Repeat("x", 3<<10)),
 		"an error":    func(c Call) { c.Set("Retry-After: 1"); c.W.WriteHeader(503) },
-		"nothing":     func(c Call) { c.Set("X-Seen: yes") },
+		"nothing":     func(c Call) { c.W.Header()["x-seen"] = []string{"yes"} },
 		"trailers":    func(c Call) { c.Set("Trailer: X-Sum"); c.Say("body"); c.Set("X-Sum: 4") },
 		"pieces":      func(c Call) { c.Say("one"); c.Flush(); c.Say(strings.Repeat("x", 3<<10)); c.Say("three") },
 		"a panic":     func(c Call) { c.Set("X-Seen: yes"); panic("oops") },
@@ -71,6 +74,36 @@ func TestShadowHoldsNoStreamBack(t *testing.T) {
 		line, err := bufio.NewReader(a.Open("/p")).ReadString('\n')
 		a.Check(err)
 		a.Equal("the first line", line, "first\n")
+	})
+}
+
+func TestShadowLetsAConnectionBeUpgraded(t *testing.T) {
+	Each(t, func(a *App) {
+		a.Route("/p", core.Policy{TTL: time.Hour, Shadow: true}, func(c Call) {
+			if conn, err := websocket.Accept(c.W, c.R, nil); err == nil {
+				_ = conn.Write(c.R.Context(), websocket.MessageText, []byte("hello"))
+				_ = conn.CloseNow()
+			}
+		})
+		conn, _, err := websocket.Dial(a.Context(), "http://"+Host+"/p", &websocket.DialOptions{HTTPClient: a.Client()})
+		a.Check(err)
+		defer conn.CloseNow()
+		_, message, _ := conn.Read(a.Context())
+		a.Equal("the message", string(message), "hello")
+	})
+}
+
+func TestShadowLeavesARouteToItsOwnLiveMount(t *testing.T) {
+	Each(t, func(a *App) {
+		a.Use(core.Policy{Name: "all", TTL: time.Hour, Shadow: true})
+		a.Route("/live", core.Policy{Name: "live", TTL: time.Hour, Public: true, Audit: 1}, Text("page"))
+		a.Route("/other", Text("page"))
+		report, _ := a.Attach().Warm(a.Context(), slices.Values([]string{"/live", "/other"}), core.WarmOptions{Site: shopSite})
+		a.Equal("warmed and uncacheable", fmt.Sprint(report.Warmed, report.Uncacheable), "1 1")
+		a.Get("/live").Via(Hit)
+		a.Get("/other")
+		a.Equal("reads in shadow", shadowOf(a).Reads, 1)
+		a.Equal("checks of the live route", a.Cache().Stats().Routes[1].Audit.Same, 1)
 	})
 }
 

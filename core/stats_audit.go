@@ -21,7 +21,7 @@ type AuditStats struct {
 	Findings []AuditFinding
 }
 
-// An AuditFinding is a wrong hit that calls for a change in the app. It has no text of the response.
+// An AuditFinding is a wrong hit that calls for a change in the app. It has none of the response's values.
 type AuditFinding struct {
 	PerClient bool // otherwise it is a missed invalidation
 	At        time.Time

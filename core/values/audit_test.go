@@ -57,6 +57,7 @@ func TestAuditOfAPageLoadsItsValuesAnewAndEndsWhatElseHasThem(t *testing.T) {
 		var price atomic.Int64
 		g := offers(a, 0, &price)
 		show := func(c Call) {
+			_, _ = g.Get(c.R.Context(), "7")
 			o, _ := g.Get(c.R.Context(), "7")
 			c.Say(o.Hidden.Price)
 		}
@@ -68,6 +69,7 @@ func TestAuditOfAPageLoadsItsValuesAnewAndEndsWhatElseHasThem(t *testing.T) {
 		a.Get("/checked").Is(200, "0")
 		time.Sleep(3 * time.Second)
 		a.Equal("missed", a.Cache().Stats().Routes[0].Audit.Missed, 1)
+		a.Equal("loads: the first, and one for each of the check's four calls", a.Cache().Stats().Routes[2].Origin.Calls, 5)
 		a.Get("/other").Is(200, "1")
 	})
 }

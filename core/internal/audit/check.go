@@ -79,6 +79,7 @@ func (c *Check) ask(ctx context.Context, ask Ask) *digest.Digest {
 	if ask == nil || !c.route.auditor.Origin.HasRoom() {
 		return nil
 	}
+	c.Notes.Restart()
 	e := ask(ctx)
 	if e == nil {
 		return nil
@@ -144,7 +145,11 @@ func (c *Check) weigh(served *digest.Digest, ev evidence) (Verdict, []string) {
 		defer c.route.learnNoise(restless, outdated)
 	}
 	if ev.other != nil {
-		if places := c.route.withoutNoise(differences(ev.other, first)); len(places) > 0 {
+		places := c.route.withoutNoise(differences(ev.other, first))
+		if c.ClientFirst && c.Again != nil { // a write may have come between the client's answer and the others
+			places = slices.DeleteFunc(places, func(place string) bool { return slices.Contains(outdated, place) })
+		}
+		if len(places) > 0 {
 			return PerClient, places
 		}
 	}

@@ -53,6 +53,7 @@ func (r *Route) FollowUp(client func() Client) (_ *notes.Audit, tell func(*entry
 	if c.Key != f.check.Client.Key || wanted == &f.same && r.now() < f.repeatFrom || wanted.taken.Swap(true) {
 		return nil, nil
 	}
+	f.check.Notes.Restart()
 	return &f.check.Notes, func(e *entry.Entry) { wanted.answer <- e }
 }
 

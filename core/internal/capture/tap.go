@@ -1,21 +1,26 @@
 package capture
 
 import (
+	"maps"
 	"net/http"
 
 	"github.com/seawall/seawall/core/internal/buffers"
+	"github.com/seawall/seawall/core/internal/rfc"
 )
 
 // Tap returns a Recorder that holds nothing back: the client gets each write as it would without one.
 func Tap(client http.ResponseWriter, limit int64, budget *buffers.Budget) *Recorder {
 	return New(client, limit, budget, func(event Event, so Response) Mode {
 		if event == Started || !so.Written {
-			so.Fields.Apply(client.Header())
+			replace(client.Header(), so.Header)
 		}
 		if event == Started {
 			client.WriteHeader(so.Status)
 		}
-		if event >= Overflowed {
+		if event == Started && so.Status == http.StatusSwitchingProtocols {
+			_, _ = client.Write(nil) // for outer writers that send the header only now
+		}
+		if event >= Overflowed || rfc.IsStream(so.Header) {
 			return Pass
 		}
 		return Copy
@@ -25,7 +30,12 @@ func Tap(client http.ResponseWriter, limit int64, budget *buffers.Budget) *Recor
 // EndTap gives the client the trailers or, if the response is left to the framework, the header.
 func (r *Recorder) EndTap() {
 	if !r.Started() {
-		r.SoFar().Fields.Apply(r.client.Header())
+		replace(r.client.Header(), r.header)
 	}
 	r.Finish(nil)
+}
+
+func replace(h, with http.Header) {
+	clear(h)
+	maps.Copy(h, with)
 }

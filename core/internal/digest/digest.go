@@ -1,5 +1,5 @@
 // Package digest says where two responses, or two Go values, differ. It keeps
-// a hash of each of their places, and none of their text.
+// the name and a hash of each of their places, and none of their values.
 package digest
 
 import (
@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -115,8 +116,8 @@ func Of(e *entry.Entry) *Digest {
 func (d *Digest) addJSON(path string, position uint64, node any) {
 	switch node := node.(type) {
 	case map[string]any:
-		for name, child := range node {
-			d.addJSON(path+"."+fieldName(name), mix(position, name), child)
+		for _, name := range slices.Sorted(maps.Keys(node)) { // the order decides which paths are past maxPlaces
+			d.addJSON(path+"."+fieldName(name), mix(position, name), node[name])
 		}
 	case []any:
 		for i, child := range node {
@@ -129,7 +130,7 @@ func (d *Digest) addJSON(path string, position uint64, node any) {
 
 var identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z_-]{0,39}[0-9]?$`)
 
-// fieldName hides a name that may be data, such as an id or an address.
+// fieldName hides a name that looks like data, such as an id or an address.
 func fieldName(name string) string {
 	if identifier.MatchString(name) {
 		return name

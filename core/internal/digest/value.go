@@ -3,8 +3,10 @@ package digest
 import (
 	"encoding"
 	"fmt"
+	"maps"
 	"net/http"
 	"reflect"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -41,8 +43,12 @@ func (d *Digest) addValue(path string, position uint64, v reflect.Value) {
 			}
 		}
 	case reflect.Map:
+		elements := map[string]reflect.Value{}
 		for key, element := range v.Seq2() {
-			d.addValue(path+".*", mix(position, fmt.Sprint(key)), element)
+			elements[fmt.Sprint(key)] = element
+		}
+		for _, key := range slices.Sorted(maps.Keys(elements)) {
+			d.addValue(path+".*", mix(position, key), elements[key])
 		}
 	case reflect.Slice, reflect.Array:
 		for i := range v.Len() {

@@ -33,7 +33,7 @@ func (c *Call) conclude(r capture.Response) Answer {
 	}
 	r.Broken = r.Broken || c.progress.overdue.Load()
 	c.verdict = judge.End(c.verdict, r)
-	if r.Failed && !c.client.headerSent { // it may have said so after it had started
+	if (r.Failed || r.Broken) && !c.client.headerSent { // it may have said so after it had started
 		c.useBackup = c.wantsBackup(r)
 	}
 

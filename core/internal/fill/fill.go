@@ -94,8 +94,13 @@ type Outcome struct {
 // Withdraws reports whether o says that an old copy, which may be nil, must not
 // be served any more: the origin is well, and its answer can't take the copy's place.
 func (o Outcome) Withdraws(old *entry.Entry) bool {
+	return old != nil && old.UsedPastDue() && o.Definite()
+}
+
+// Definite reports whether the origin is well, and says that its page is not for sharing.
+func (o Outcome) Definite() bool {
 	degraded := o.Reason == why.Unrepeatable && o.Status < http.StatusBadRequest // a page, though it reported an error
-	return old != nil && old.UsedPastDue() && o.Waiters.Unshareable() && !rfc.Troubled(o.Status) && !degraded &&
+	return o.Waiters.Unshareable() && !rfc.Troubled(o.Status) && !degraded &&
 		!slices.Contains([]why.Reason{why.None, why.PerClient, why.RequestSize, why.Buffers}, o.Reason)
 }
 
@@ -185,7 +190,11 @@ func (c *Call) assess(r capture.Response) {
 }
 
 func (c *Call) wantsBackup(r capture.Response) bool {
-	return (r.Status >= http.StatusInternalServerError || r.Failed) && c.order.Lookup != nil && c.order.Lookup.HasBackup()
+	look, failed := c.order.Lookup, r.Status >= http.StatusInternalServerError || r.Failed
+	if look != nil && look.Purpose == store.ForAudit { // its client would have had a hit
+		failed = failed || rfc.Troubled(r.Status) || r.Broken
+	}
+	return failed && look != nil && look.HasBackup()
 }
 
 // measure returns what a response says of the origin's health.

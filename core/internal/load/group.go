@@ -106,7 +106,7 @@ func (gs *Groups) New(cfg Config) (*Group, error) {
 func (g *Group) Get(ctx context.Context, id string) (*entry.Entry, error) {
 	var buffer [key.MaxValueSize]byte
 	now, k, book, lot := g.clock.Now(), key.AppendValue(buffer[:0], &g.route, id), notes.From(ctx), rand.Uint32()
-	if book.Audit() != nil {
+	if a := book.Audit(); a != nil && a.Reloads(entry.ValueName(g.Name, id)) {
 		return g.newGet(key.Key(k), id, store.ForAudit).miss(ctx, lot)
 	}
 	e := g.Store.Fresh(k, nil, &g.Rules, now, memory.Plain, nil)

@@ -30,18 +30,20 @@ type item struct {
 	asked       atomic.Uint32
 	used        atomic.Uint32 // about the millisecond in which it was last found on its partition
 	state       atomic.Uint32
-	leadMillis  uint32
 
-	keySize, nameCount uint16
-	owned              bool
-	wanted             bool // its key has been put before, or the cache fetched it of its own accord
-	weighsTemplate     bool // few others share that
+	leadMillis, costMillis uint32
+	keySize, nameCount     uint16
 }
+
+func (it *item) is(state uint32) bool { return it.state.Load()&state != 0 }
 
 // The bits of an item's state.
 const (
-	gone    = 1 << iota // from its partition
-	expired             // by a soft invalidation
+	gone           = 1 << iota // from its partition
+	expired                    // by a soft invalidation
+	owned                      // its data has an owner
+	wanted                     // its key has been put before, or the cache fetched it of its own accord
+	weighsTemplate             // few others share that
 )
 
 // A template is what items may share.
@@ -70,19 +72,22 @@ func (m *Memory) newItem(k key.Key, e *entry.Entry) *item {
 	it := &item{born: e.Born, hash: m.hash(k), keySize: uint16(len(page)), nameCount: uint16(len(e.Names))}
 	it.expires.Store(int64(e.Expires))
 	var owner, body []byte
-	if len(e.Fields) == 0 || e.Decoded != nil || len(e.Body) > maxPacked || e.Lead > time.Hour { // a value is read through a pointer to its entry
-		it.template, it.weighsTemplate = &template{site: site, headers: headers, Entry: *e}, true
+	if len(e.Fields) == 0 || e.Decoded != nil || len(e.Body) > maxPacked || e.Lead+e.Cost > time.Hour { // a value is read through a pointer to its entry
+		it.template = &template{site: site, headers: headers, Entry: *e}
 	} else {
-		it.template, it.leadMillis, body = m.template(site, headers, e), uint32(e.Lead.Milliseconds()), e.Body
-		if it.weighsTemplate = it.users.Load() < commonUsers; it.weighsTemplate {
-			it.users.Add(1)
-		}
+		it.template, body = m.template(site, headers, e), e.Body
+		it.leadMillis, it.costMillis = uint32(e.Lead.Milliseconds()), uint32(e.Cost.Milliseconds())
 		if it.etagAt >= 0 {
 			it.etag[0] = e.Fields[it.etagAt].Values[0]
 		}
-		if it.owned = e.Owned(); it.owned {
+		if e.Owned() {
 			owner = e.Owner[:]
+			it.state.Or(owned)
 		}
+	}
+	if it.users.Load() < commonUsers {
+		it.users.Add(1)
+		it.state.Or(weighsTemplate)
 	}
 	it.data = append(slices.Grow([]byte(nil), len(page)+8*len(e.Names)+len(owner)+len(body)), page...)
 	for _, name := range e.Names {
@@ -138,15 +143,15 @@ func (it *item) name(i int) entry.Name {
 
 // A Buffer is room for an entry that is needed only briefly.
 type Buffer struct {
-	entry  entry.Entry
+	entry    entry.Entry
 	template *template // that entry and fields have been set from
-	fields entry.Fields
-	names  []entry.Name
+	fields   entry.Fields
+	names    []entry.Name
 }
 
 // entry returns the item's entry, which may be in b. Without a buffer it allocates one, if it needs it.
 func (it *item) entry(b *Buffer) *entry.Entry {
-	soft := it.state.Load()&expired != 0
+	soft := it.is(expired)
 	if !it.packed && !soft {
 		return &it.Entry
 	}
@@ -173,10 +178,11 @@ func (it *item) entry(b *Buffer) *entry.Entry {
 		b.names = append(b.names, it.name(i))
 	}
 	rest := it.data[int(it.keySize)+8*int(it.nameCount):]
-	if e.Owner = (entry.ClientID{}); it.owned {
+	if e.Owner = (entry.ClientID{}); it.is(owned) {
 		rest = rest[copy(e.Owner[:], rest):]
 	}
-	e.Born, e.Lead, e.Names, e.Body = it.born, time.Duration(it.leadMillis)*time.Millisecond, slices.Clip(b.names), slices.Clip(rest)
+	e.Lead, e.Cost = time.Duration(it.leadMillis)*time.Millisecond, time.Duration(it.costMillis)*time.Millisecond
+	e.Born, e.Names, e.Body = it.born, slices.Clip(b.names), slices.Clip(rest)
 	if it.etagAt >= 0 {
 		b.fields[it.etagAt].Values = it.etag[:]
 	}
@@ -190,7 +196,7 @@ func (it *item) weight() uint32 {
 	if it.headers != "" {
 		weight += perVariant
 	}
-	if it.weighsTemplate {
+	if it.is(weighsTemplate) {
 		text := len(it.site) + int(it.keySize) + len(it.headers) + it.Fields.Size()
 		weight += perTemplate + text + text/8 + perField*(len(it.Fields)+len(it.Vary)) + cap(it.Body) + 8*cap(it.Names)
 	}

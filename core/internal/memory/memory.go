@@ -105,7 +105,7 @@ func (m *Memory) Get(k []byte, now clock.Time, visit Visit, b *Buffer) *entry.En
 // every use costs otter more than the look-up, and so often is hot enough.
 func (m *Memory) find(hash uint64, now clock.Time) *item {
 	slot, millis := m.slot(hash), uint32(now>>20)
-	if it := slot.Load(); it != nil && it.hash == hash && it.used.Load() == millis && it.state.Load()&gone == 0 {
+	if it := slot.Load(); it != nil && it.hash == hash && it.used.Load() == millis && !it.is(gone) {
 		return it
 	}
 	it, ok := m.pages.GetIfPresent(hash)
@@ -116,7 +116,7 @@ func (m *Memory) find(hash uint64, now clock.Time) *item {
 		it, ok = m.missing.GetIfPresent(hash)
 	}
 	if ok && millis-it.used.Swap(millis) < 2 {
-		if slot.Store(it); it.state.Load()&gone != 0 {
+		if slot.Store(it); it.is(gone) {
 			slot.CompareAndSwap(it, nil)
 		}
 	}
@@ -135,11 +135,13 @@ func (m *Memory) Put(k key.Key, e *entry.Entry, until clock.Time, since Tick, vi
 	}
 	it := m.newItem(k, e)
 	it.checked.Store(uint64(tick))
-	it.until, it.wanted = until, m.seen.Add(it.hash) || visit == Uncounted
+	if it.until = until; m.seen.Add(it.hash) || visit == Uncounted {
+		it.state.Or(wanted)
+	}
 	it.count(visit)
 	if it.headers != "" {
 		crowded, victim := m.variants.add(m.hash(k.Resource()), it, m.worth)
-		if junk = crowded && !it.wanted; victim != nil {
+		if junk = crowded && !it.is(wanted); victim != nil {
 			m.removeFromAllBut(nil, victim.hash)
 		}
 	}
@@ -150,7 +152,7 @@ func (m *Memory) Put(k key.Key, e *entry.Entry, until clock.Time, since Tick, vi
 		home = m.newcomers
 	case rfc.NotFound(e.Status):
 		home = m.missing
-	case !it.wanted && m.pagesRoom.Load() < weight && weight <= int64(m.newcomers.GetMaximum()):
+	case !it.is(wanted) && m.pagesRoom.Load() < weight && weight <= int64(m.newcomers.GetMaximum()):
 		home = m.newcomers
 	default:
 		m.pagesRoom.Add(-weight)
@@ -196,7 +198,7 @@ func (m *Memory) worth(it *item) uint32 {
 	switch {
 	case !m.valid(it):
 		return 0
-	case it.wanted:
+	case it.is(wanted):
 		return it.asked.Load() + again
 	}
 	return it.asked.Load()

@@ -158,6 +158,7 @@ func TestEntryComesBackAsItWasPutWhateverItSharesWithOthers(t *testing.T) {
 			e := &entry.Entry{
 				Born: clock.Time(i), Expires: hour + clock.Time(i), Status: 200 + few(), Flags: entry.Flags(few()), Rules: uint32(few()),
 				Age: time.Duration(few()), Stale: time.Duration(few()), Backup: time.Duration(few()), Lead: time.Duration(i) * time.Second,
+				Cost: time.Duration(i) * time.Millisecond,
 				Body: []byte(fmt.Sprint(i)), Names: []entry.Name{entry.Name(i), 7}[:1+few()], Owner: entry.ClientID{15: byte(few())},
 				Fields: entry.Fields{
 					{Name: "Etag", Values: []string{fmt.Sprint(i), "another"}[:1+few()]},
@@ -233,17 +234,17 @@ func TestHashCollisionIsAMiss(t *testing.T) {
 
 func TestVariantsThatNeverRepeatMakeRoomForEachOther(t *testing.T) {
 	run(t, func(t *testing.T, m *Memory) {
-		wanted := keyOf("/p", "", "wanted")
-		m.Put(wanted, page(), hour, 0, Plain)
-		m.Get([]byte(wanted), 0, Plain, nil)
+		repeated := keyOf("/p", "", "wanted")
+		m.Put(repeated, page(), hour, 0, Plain)
+		m.Get([]byte(repeated), 0, Plain, nil)
 		junk := 0
 		for i := range 3 * freeVariants {
 			if m.Put(keyOf("/p", "", fmt.Sprint(i)), page(), hour, 0, Plain) {
 				junk++
 			}
 		}
-		if n := m.Usage().Entries; n != freeVariants || junk != 2*freeVariants+1 || m.Get([]byte(wanted), 0, Plain, nil) == nil {
-			t.Errorf("%d entries, %d taken for junk, and the wanted one is %v", n, junk, m.Get([]byte(wanted), 0, Plain, nil))
+		if n := m.Usage().Entries; n != freeVariants || junk != 2*freeVariants+1 || m.Get([]byte(repeated), 0, Plain, nil) == nil {
+			t.Errorf("%d entries, %d taken for junk, and the wanted one is %v", n, junk, m.Get([]byte(repeated), 0, Plain, nil))
 		}
 		if m.Put(keyOf("/p", "user", "a"), page(), hour, 0, Plain) || m.Put(keyOf("/p", "", "0"), page(), hour, 0, Plain) {
 			t.Error("another scope's variant, or one that is asked for again, is taken for junk")

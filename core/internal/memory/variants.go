@@ -31,7 +31,7 @@ func (v *variants) add(resource uint64, it *item, worth func(*item) uint32) (cro
 		return false, nil
 	}
 	victim = slices.MinFunc(others, func(a, b *item) int { return cmp.Compare(worth(a), worth(b)) })
-	if len(others) < maxVariants && (it.wanted || worth(victim) >= again) {
+	if len(others) < maxVariants && (it.is(wanted) || worth(victim) >= again) {
 		victim = nil
 	}
 	return true, victim

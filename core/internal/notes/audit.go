@@ -11,7 +11,30 @@ import (
 // value in it is, so such work loads every value anew. The zero value is ready to use.
 type Audit struct {
 	mu       sync.Mutex
+	loaded   map[entry.Name]bool // in the present call
 	outdated []entry.Name
+}
+
+// Reloads reports whether a value is to be loaded anew: once in each call, and
+// only as many as an entry can depend on.
+func (a *Audit) Reloads(name entry.Name) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.loaded[name] || len(a.loaded) >= MaxTags {
+		return false
+	}
+	if a.loaded == nil {
+		a.loaded = map[entry.Name]bool{}
+	}
+	a.loaded[name] = true
+	return true
+}
+
+// Restart comes before each call.
+func (a *Audit) Restart() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	clear(a.loaded)
 }
 
 // Changed notes a value that was not the same as its copy.

@@ -3,7 +3,7 @@
 //
 // It runs the real store under keys of its own, so that lifetimes, evictions,
 // invalidations and the fleet count as they would. What it stores is a digest of
-// each response, which has none of its text and can't be served.
+// each response, which has none of its values and can't be served.
 package shadow
 
 import (
