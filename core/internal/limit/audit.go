@@ -31,8 +31,8 @@ const (
 
 // An audit finds an overload on a cold route, which has no baseline to compare
 // its latency with. Once a healthy origin has begun to answer, it does so as fast
-// as it is asked, however long its calls take. The route fails if it doesn't, and
-// its calls are late. Answers also lag a burst that has only just arrived.
+// as it is asked, however long its calls take. The route fails if it doesn't, provided
+// that some call is late: answers also lag a burst that has only just arrived.
 //
 // A fleet finds the origin calm only if all of it holds back at once. So the first
 // audit comes as the route's traffic starts, and the others by the wall clock.

@@ -34,7 +34,7 @@ const (
 // route, of a trial, and of a probe.
 type baseline struct {
 	sample
-	rate    float64 // the calls answered per second while the route was open
+	rate    float64 // the calls answered per second while the route showed no overload
 	trusted sample  // what it was when it had last held for the trustPeriod
 
 	born      clock.Time // when it was first learned

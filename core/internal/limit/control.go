@@ -192,10 +192,7 @@ func (c *controller) check(now clock.Time, queued int) {
 	if c.state == onTrial || c.trial.provisional {
 		c.checkTrial(now)
 	}
-	if c.state == probing && now >= c.probe.until {
-		c.state = limited
-	}
-	if c.state == limited {
+	if c.limited() {
 		c.checkProbe(now)
 	}
 	switch c.state {

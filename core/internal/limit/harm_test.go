@@ -243,3 +243,13 @@ func TestBurstsOnANewRouteDoNotWait(t *testing.T) {
 		}
 	}
 }
+
+// Its calls outlast the pace that is assumed until there is a baseline.
+func TestSlowRouteWithLittleTrafficLearnsItsBaseline(t *testing.T) {
+	s := newSim(1, 1, 0, fifo)
+	s.send(&flow{route: "reports", class: Uncacheable, handler: s.sleeps(1500*ms, 0)}, 20, 0, 15*second)
+	s.run()
+	if base := s.instances[0].Route("reports").gate.control.base; base.cold() || base.typical().Round(ms) != 1500*ms {
+		t.Errorf("a baseline of %v, cold: %v", base.typical(), base.cold())
+	}
+}

@@ -60,9 +60,14 @@ func scheduledProbe(now clock.Time, wall time.Time, typical time.Duration) (p pr
 	return newProbe(now.Add(-late), length), late < length/2
 }
 
-// checkProbe judges the last probe, once its calls have ended. Steering goes on
-// meanwhile, or a route with a few long calls would do little but wait for them.
+// checkProbe ends a probe's cut on time, and judges it once its calls have ended.
+// Steering goes on meanwhile, or a route with a few long calls would do little
+// but wait for them.
 func (c *controller) checkProbe(now clock.Time) {
+	if c.state == probing && now < c.probe.until {
+		return
+	}
+	c.state = limited
 	if c.probe.calls.empty() {
 		return
 	}

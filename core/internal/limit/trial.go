@@ -29,7 +29,7 @@ const (
 type trial struct {
 	cause       cause
 	base        *baseline
-	lagging     bool // the origin was not keeping up with the route
+	lagging     bool // the origin was not keeping up, and no limit was the reason
 	established bool // the route had been in use for a while
 
 	began, firstAnswer          clock.Time
@@ -49,7 +49,7 @@ type trial struct {
 
 	provisional bool // the route has a limit that has yet to be proven
 	limitedAt   clock.Time
-	limited     round // the first calls under that limit
+	limited     round // the first calls under that limit, known pages included
 }
 
 func newTrial(now clock.Time, why cause, base *baseline, tr *traffic, before round, inFlight int) trial {
@@ -80,6 +80,8 @@ func (t *trial) drain(now clock.Time, lately float64, inFlight int) {
 		t.capacity = max(t.answers-1, 0) / max(now.Sub(t.firstAnswer).Seconds(), t.base.mean())
 	}
 	if t.base.cold() {
+		// Mixed calls trail off as the long ones are left, and a new route has only
+		// just shown that it can do more.
 		t.capacity = max(t.capacity, t.base.rate)
 	}
 	if inFlight < t.tail {
@@ -142,15 +144,21 @@ func (t *trial) exceeds(now clock.Time, perSecond float64) bool {
 	return t.arrivals > most+chance(most)
 }
 
-// flood reports whether the route's demand is the likely trouble. That takes two
-// of three signs: it has surged or the route is cold, it outran the origin, and
-// this is a relapse. A surge while other routes are slow is one too.
-func (t *trial) flood(now clock.Time) bool {
-	outrun := outrunUndrained
+// outran reports whether the origin was answering much less than it is asked. A
+// trial that began early in a flood sees that only in the arrivals since.
+func (t *trial) outran(now clock.Time) bool {
+	factor := outrunUndrained
 	if t.drained || t.shared {
-		outrun = outrunDrained
+		factor = outrunDrained
 	}
-	surge, outran := t.surge(now) || t.base.cold() && t.grown(now), t.lagging && t.demandRate > outrun*t.answerRate || t.exceeds(now, floodFactor*t.answerRate)
+	return t.lagging && t.demandRate > factor*t.answerRate || t.exceeds(now, floodFactor*t.answerRate)
+}
+
+// flood reports whether the route's demand is the likely trouble. That takes two
+// of three signs: it has surged (or grown at all, on a cold route), it outran the
+// origin, and this is a relapse. A surge while other routes are slow is one too.
+func (t *trial) flood(now clock.Time) bool {
+	surge, outran := t.surge(now) || t.base.cold() && t.grown(now), t.outran(now)
 	return t.surge(now) && t.shared || surge && outran || t.cause == relapse && (surge || outran)
 }
 

@@ -178,7 +178,9 @@ func (c *controller) follow(now clock.Time, v verdict) {
 	case undecided:
 		return
 	case likely:
-		if base.inflated() && t.after.timed > 0 && (base.young() || !base.cold() || t.after.betterThan(base.sample)) {
+		// A cold route's baseline that rests on many calls must be shown to be wrong.
+		doubtful := base.inflated() && (base.young() || !base.cold() || t.after.betterThan(base.sample))
+		if doubtful && t.after.timed > 0 {
 			base.revise(t.calm(), noMemory)
 		} else if t.after.betterThan(base.sample) || base.young() && t.after.timed >= smallSample && !t.witnessed {
 			base.revise(t.after, shortMemory)
