@@ -77,7 +77,8 @@ func (b *baseline) learn(now clock.Time, s sample) {
 // learnRate averages in the answers of a moment that showed no overload. It goes
 // by the clock, since a slow route can take many seconds to complete a round.
 func (b *baseline) learnRate(now clock.Time, t *traffic) {
-	window := min(max(now.Sub(t.since), rateMemory), calmMemory)
+	// A new route's answers rise from nothing, so it looks back only a short way.
+	window := min(max(now.Sub(t.since)/4, minCheck), calmMemory)
 	b.rate += (1 - math.Exp(-t.elapsed/window.Seconds())) * (t.answers.perSecond - b.rate)
 }
 

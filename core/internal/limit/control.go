@@ -124,11 +124,11 @@ func (c *controller) heldBack(now clock.Time) bool {
 // arrived counts a read n times, whether or not it gets a ticket. One that pauses
 // is taken off the count, since it isn't the origin that keeps it waiting.
 func (c *controller) arrived(now clock.Time, t *Ticket, n float64) {
+	c.traffic.since = min(c.traffic.since, now)
 	if t.request.Class == Exempt {
 		return
 	}
 	c.traffic.demand.pending += n
-	c.traffic.since = min(c.traffic.since, now)
 	c.trial.arrivals += n
 	if now >= c.audit.at {
 		c.audit.arrivals += n

@@ -23,7 +23,7 @@ type traffic struct {
 	window     float64    // the seconds over which they average
 	elapsed    float64    // the seconds between their last two updates
 	queued     int        // the requests that wait for a ticket
-	since      clock.Time // when the first read arrived, or never
+	since      clock.Time // when the first request arrived, or never
 	failedAt   clock.Time // when a call last failed
 	timedOutAt clock.Time // when one last failed after a long time
 }
