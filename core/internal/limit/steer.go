@@ -71,15 +71,16 @@ func newSteering(now clock.Time, t *trial, failedAt clock.Time) steering {
 		capacity: max(t.capacity, minFirstLimit/t.base.mean()), flood: t.flood(now),
 		steppedAt: now, fullAt: now, failedAt: longAgo,
 	}
-	share := floorShare
+	share, need := floorShare, t.need(now)
 	if st.flood || t.witnessed {
 		share = lowFloorShare
 	}
 	if st.flood && now.Sub(failedAt) < troubleMemory {
 		// An origin that refuses calls must be left with room for other routes'.
-		st.capacity, st.failedAt = backoff*st.capacity, failedAt
+		// It never had a backlog, so its answers don't show that it can catch up.
+		st.capacity, st.failedAt, need = backoff*st.capacity, failedAt, 0
 	}
-	st.least = max(share*st.capacity, t.need(now))
+	st.least = max(share*st.capacity, need)
 	return st
 }
 

@@ -119,7 +119,7 @@ func (t *trial) need(now clock.Time) float64 {
 		// The origin was at full stretch just before the trial, too.
 		shown = max(shown, t.answerRate)
 	}
-	if t.witnessed || t.grown(now) || t.demand(now) >= catchUp*shown {
+	if t.witnessed || t.demand(now) >= catchUp*shown {
 		return 0
 	}
 	return catchUp * t.demand(now)
@@ -134,9 +134,6 @@ func (t *trial) surge(now clock.Time) bool {
 	}
 	return t.established && t.exceeds(now, floodFactor*usual)
 }
-
-// grown reports whether more reads arrive than the route has answered in calm.
-func (t *trial) grown(now clock.Time) bool { return t.exceeds(now, outrunDrained*t.base.rate) }
 
 // exceeds reports whether the demand is above a rate, by more than chance.
 func (t *trial) exceeds(now clock.Time, perSecond float64) bool {
@@ -158,7 +155,8 @@ func (t *trial) outran(now clock.Time) bool {
 // of three signs: it has surged (or grown at all, on a cold route), it outran the
 // origin, and this is a relapse. A surge while other routes are slow is one too.
 func (t *trial) flood(now clock.Time) bool {
-	surge, outran := t.surge(now) || t.base.cold() && t.grown(now), t.outran(now)
+	surge := t.surge(now) || t.base.cold() && t.exceeds(now, outrunDrained*t.base.rate)
+	outran := t.outran(now)
 	return t.surge(now) && t.shared || surge && outran || t.cause == relapse && (surge || outran)
 }
 
