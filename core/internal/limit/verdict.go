@@ -120,25 +120,15 @@ func (t *trial) helped(now clock.Time, after sample, errors float64) bool {
 	return after.improvesOn(before, t.base.sample, errors)
 }
 
+// eased reports whether the cut has probably helped.
+func (t *trial) eased(now clock.Time, after sample) bool { return t.helped(now, after, confidence) }
+
 // halved reports whether the latency has come more than halfway back to the baseline.
 func (t *trial) halved(now clock.Time, after sample) bool {
 	before, _ := t.before.read(now, t.base.sample)
 	fall, _ := before.excess(after)
 	left, _ := after.excess(t.base.sample)
 	return after.timed >= smallSample && fall > max(left, slowdown)
-}
-
-// eased reports whether the cut has probably helped. If other routes have been
-// slow too, calls that vary more than the baseline's do so because of a queue, so
-// only the baseline's noise can explain a fall in latency.
-func (t *trial) eased(now clock.Time, after sample) bool {
-	if t.helped(now, after, confidence) {
-		return true
-	}
-	before, _ := t.before.read(now, t.base.sample)
-	fall, _ := before.excess(after)
-	_, margin := after.excess(t.base.sample)
-	return t.witnessed && after.timed >= minSample && fall > slowdown+margin
 }
 
 // tamed reports whether a flood's calls are prompt now. A route that was quiet
@@ -155,7 +145,7 @@ func (t *trial) corroborated(now clock.Time, after sample) bool {
 		return true
 	case t.base.cold():
 		// An audit doesn't pick calls for being slow.
-		return t.cause == failedAudit && t.helped(now, after, confidence)
+		return t.cause == failedAudit && t.eased(now, after)
 	}
 	before, _ := t.before.read(now, t.base.sample)
 	excess, margin := before.excess(t.base.sample)
