@@ -77,8 +77,11 @@ func newSteering(now clock.Time, t *trial, failedAt clock.Time) steering {
 	}
 	if st.flood && now.Sub(failedAt) < troubleMemory {
 		// An origin that refuses calls must be left with room for other routes'.
-		// It never had a backlog, so its answers don't show that it can catch up.
-		st.capacity, st.failedAt, need = backoff*st.capacity, failedAt, 0
+		st.capacity, st.failedAt = backoff*st.capacity, failedAt
+		if t.surge(now) {
+			// It never had a backlog, so its answers don't show that it can meet more.
+			need = 0
+		}
 	}
 	st.least = max(share*st.capacity, need)
 	return st
