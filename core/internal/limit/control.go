@@ -92,13 +92,14 @@ func (c *controller) limited() bool { return c.state == limited || c.state == pr
 
 // inForce returns the limit that applies now.
 func (c *controller) inForce() float64 {
-	switch {
-	case c.state == onTrial:
+	switch c.state {
+	case onTrial:
 		return c.limit * trialShare
-	case c.state == probing:
+	case probing:
 		return c.limit * probeShare
+	default:
+		return c.limit
 	}
-	return c.limit
 }
 
 // rate returns how many waiting requests can be expected to start in a second.
