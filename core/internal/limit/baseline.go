@@ -34,7 +34,7 @@ const (
 // route, of a trial, and of a probe.
 type baseline struct {
 	sample
-	rate    float64 // the calls answered per second while the route was open
+	rate    float64 // the calls answered per second while the route showed no overload
 	trusted sample  // what it was when it had last held for the trustPeriod
 
 	born      clock.Time // when it was first learned
@@ -77,7 +77,8 @@ func (b *baseline) learn(now clock.Time, s sample) {
 // learnRate averages in the answers of a moment that showed no overload. It goes
 // by the clock, since a slow route can take many seconds to complete a round.
 func (b *baseline) learnRate(now clock.Time, t *traffic) {
-	window := min(max(now.Sub(t.since), rateMemory), calmMemory)
+	// A new route's answers rise from nothing, so it looks back only a short way.
+	window := min(max(now.Sub(t.since)/4, minCheck), calmMemory)
 	b.rate += (1 - math.Exp(-t.elapsed/window.Seconds())) * (t.answers.perSecond - b.rate)
 }
 

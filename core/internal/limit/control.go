@@ -92,13 +92,14 @@ func (c *controller) limited() bool { return c.state == limited || c.state == pr
 
 // inForce returns the limit that applies now.
 func (c *controller) inForce() float64 {
-	switch {
-	case c.state == onTrial:
+	switch c.state {
+	case onTrial:
 		return c.limit * trialShare
-	case c.state == probing:
+	case probing:
 		return c.limit * probeShare
+	default:
+		return c.limit
 	}
-	return c.limit
 }
 
 // rate returns how many waiting requests can be expected to start in a second.
@@ -124,11 +125,11 @@ func (c *controller) heldBack(now clock.Time) bool {
 // arrived counts a read n times, whether or not it gets a ticket. One that pauses
 // is taken off the count, since it isn't the origin that keeps it waiting.
 func (c *controller) arrived(now clock.Time, t *Ticket, n float64) {
+	c.traffic.since = min(c.traffic.since, now)
 	if t.request.Class == Exempt {
 		return
 	}
 	c.traffic.demand.pending += n
-	c.traffic.since = min(c.traffic.since, now)
 	c.trial.arrivals += n
 	if now >= c.audit.at {
 		c.audit.arrivals += n
@@ -192,10 +193,7 @@ func (c *controller) check(now clock.Time, queued int) {
 	if c.state == onTrial || c.trial.provisional {
 		c.checkTrial(now)
 	}
-	if c.state == probing && now >= c.probe.until {
-		c.state = limited
-	}
-	if c.state == limited {
+	if c.limited() {
 		c.checkProbe(now)
 	}
 	switch c.state {
