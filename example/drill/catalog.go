@@ -1,206 +1,158 @@
 package main
 
-import (
-	"fmt"
-	"slices"
-	"strings"
-	"time"
-)
+import "time"
 
-// A size is the full set or the shortened one. The latter has fewer keys,
-// shorter lifetimes and less traffic, to suit the embedded Redis, and the same
-// formulas for its targets. Its ratios to the plain cache are smaller, since
-// they grow with the TTL.
-type size bool
+// catalog returns every drill, scaled to a database.
+func catalog(c capacity) []drill {
+	return []drill{
+		avalanche(c), expiries(c, false), expiries(c, true), breakdown(c),
+		penetration(c), disguised(c), redisLost(c), deploy(c), everything(c), soak(c),
+	}
+}
 
 const (
-	full  size = true
-	short size = false
+	// lead is the calm before an outage that needn't wait for an expiry.
+	lead = 3 * time.Second
+	// tail is the rate of requests for products that aren't cached.
+	tail = 0.05
+	// wideJitter is that of the tuned rows.
+	wideJitter = 0.4
 )
 
-// by returns the value for a size.
-func by[T any](s size, inFull, inShort T) T {
-	if s == full {
-		return inFull
-	}
-	return inShort
+// firstExpiry is when the default jitter may end a page that was cached at the start.
+func firstExpiry(ttl time.Duration) time.Duration {
+	return time.Duration(float64(ttl) * (1 - defaultJitter))
 }
 
-// jitter is the avalanche's. The other drills with a mass expiry use it too.
-const jitter = 0.4
-
-// catalog returns every drill.
-func catalog(s size) []drill {
-	return []drill{
-		avalanche(s, false), avalanche(s, true),
-		defences(s, false), defences(s, true),
-		breakdown(s), penetration(s), redisLost(s), everything(s), soak(s),
-	}
-}
-
-// choose returns the drills in a comma-separated list. An empty list means all but the soak.
-func choose(all []drill, list string) ([]drill, error) {
-	if list == "" {
-		return slices.DeleteFunc(slices.Clone(all), func(d drill) bool { return d.name == "soak" }), nil
-	}
-	wanted := strings.Split(strings.ReplaceAll(list, " ", ""), ",")
-	for _, name := range wanted {
-		if !slices.Contains(names(all), name) {
-			return nil, fmt.Errorf("there is no drill %q; choose from %s", name, strings.Join(names(all), ", "))
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(all), func(d drill) bool { return !slices.Contains(wanted, d.name) }), nil
-}
-
-func names(drills []drill) (names []string) {
-	for _, d := range drills {
-		names = append(names, d.name)
-	}
-	return names
-}
-
-// newDrill names the Zipf repeat of a drill apart from the original.
-func newDrill(name, title string, w workload, rows ...row) drill {
-	if w.zipf {
-		name, title = name+"-zipf", title+", Zipf"
-	}
-	return drill{name, title, w, rows}
-}
-
-// avalanche lets keys that were warmed together expire. It ends before any key
-// can expire a second time.
-func avalanche(s size, zipf bool) drill {
+// avalanche lets pages that were cached together expire.
+func avalanche(c capacity) drill {
+	const ttl = 20 * time.Second
 	w := workload{
-		instances: 4, keys: by(s, 10_000, 1200), zipf: zipf,
-		ttl:    by(s, 60*time.Second, 20*time.Second),
-		length: by(s, 70*time.Second, 23*time.Second),
-		rates:  rates{page: by(s, 10_000, 2000)},
+		capacity: c, instances: 4, keys: c.times(6), ttl: ttl, onset: firstExpiry(ttl), length: 28 * time.Second,
+		rates: rates{popular: 10, rare: tail},
 	}
-	limit := float64(w.keys) / (jitter * w.ttl.Seconds())
-	return newDrill("avalanche", "Avalanche after a warm-up", w,
-		row{name: "none", wave: by(s, "avalanche, none", "avalanche")},
-		row{
-			name: "seawall", wave: "avalanche",
-			defence: &defence{jitter: jitter, warm: true}, limit: limit,
-			targets: []target{peakWithin(1.25, limit, "keys ÷ spread"), answered(1), noOlderThan(w.ttl)},
-		})
+	even := float64(w.keys) / (wideJitter * ttl.Seconds())
+	return drill{name: "avalanche", title: "Pages cached together expire", workload: w, wave: 1, rows: []row{
+		plainRow,
+		defaultsRow(w),
+		tunedRow(w, tuning{jitter: wideJitter, warm: true}, rebuildsWithin(1.25, even, "keys ÷ spread"), pagesAnswered(1)),
+	}}
 }
 
-// defences adds the post-mortem's defences one by one. Its backup copy is Logical here.
-func defences(s size, zipf bool) drill {
+// expiries goes on for several TTLs. Its tuned row has all the defences that the
+// post-mortems list, and buys a low load with old answers.
+func expiries(c capacity, zipf bool) drill {
+	const ttl, maxStale = 6 * time.Second, 30 * time.Second
 	w := workload{
-		instances: 4, keys: by(s, 10_000, 300), zipf: zipf,
-		ttl:    by(s, 30*time.Second, 6*time.Second),
-		length: by(s, 200*time.Second, 40*time.Second),
-		rates:  rates{page: by(s, 7800, 500)},
+		capacity: c, instances: 4, keys: c.times(1.5), zipf: zipf, ttl: ttl, onset: firstExpiry(ttl), length: 40 * time.Second,
+		rates: rates{popular: 2.5},
 	}
-	maxStale := 5 * w.ttl
-	spread := float64(w.keys) / (jitter * w.ttl.Seconds())
-	limit := float64(w.keys) / (w.ttl + maxStale).Seconds()
 	// No refresh is due before the first expiry, and the last must be done by
-	// TTL + MaxStale. That alone takes a rate of 1.11 × limit.
-	rate := int(1.35 * limit)
+	// TTL + MaxStale. That alone takes 1.11 times the even rate. Rate is for all
+	// routes, so the bystanders' misses come on top.
+	even := float64(w.keys) / (ttl + maxStale).Seconds()
+	all := tuning{jitter: wideJitter, maxStale: maxStale, warm: true, rate: int(1.35*even) + w.rate(browse)/2}
 
-	// The rows with a latency target run apart from those that load the machine.
-	others := by(s, fmt.Sprint("defences ", zipf), "all defences")
-	d := newDrill("defences", "The five defences compared", w,
-		row{name: "none", wave: others},
-		row{name: "jitter", wave: others, limit: spread, defence: &defence{jitter: jitter, noMemory: true}},
-		row{name: "jitter + local cache", wave: others, limit: spread, defence: &defence{jitter: jitter}},
-		row{name: "jitter + backup copy", wave: others, limit: limit, defence: &defence{jitter: jitter, noMemory: true, maxStale: maxStale}},
-		row{
-			name: "all defences", wave: by(s, "", "all defences"), limit: limit,
-			defence: &defence{jitter: jitter, maxStale: maxStale, warm: true, rate: rate},
-			targets: []target{
-				peakWithin(1.5, limit, "keys ÷ (TTL + MaxStale)"), answered(1),
-				p99Under(10 * time.Millisecond), noOlderThan(w.ttl + maxStale),
-			},
-		})
-	if s == short && zipf { // the embedded Redis can't take all ten rows at once
-		d.rows = slices.Delete(d.rows, 1, len(d.rows)-1)
+	d := drill{name: "expiries", title: "Pages expire again and again", workload: w, wave: 1, rows: []row{
+		plainRow,
+		defaultsRow(w),
+		tunedRow(w, all, fillsWithinRate(all.rate), pagesAnswered(1), p99Under(10*time.Millisecond)),
+	}}
+	if zipf {
+		d.name, d.title, d.repeat = d.name+"-zipf", d.title+", Zipf", true
 	}
 	return d
 }
 
-// breakdown lets one hot key expire, again and again.
-func breakdown(s size) drill {
-	w := workload{
-		instances: 8,
-		ttl:       by(s, 5*time.Second, 2*time.Second),
-		length:    by(s, 25*time.Second, 11*time.Second),
-		rates:     rates{hot: by(s, 10_000, 1000)},
-	}
-	maxStale := 2 * rebuild
-	return newDrill("breakdown", "Breakdown of one hot key", w,
-		row{name: "none", wave: by(s, "", "breakdown")},
-		row{
-			name: "Mutex", wave: by(s, "", "breakdown"), defence: &defence{},
-			targets: []target{oneCallPerExpiry, answered(1), noOlderThan(w.ttl)},
-		},
-		row{
-			name: "Logical", wave: by(s, "", "breakdown"), defence: &defence{maxStale: maxStale},
-			targets: []target{oneCallPerExpiry, nobodyWaits, answered(1), noOlderThan(w.ttl + maxStale)},
-		})
+// breakdown lets one hot page expire.
+func breakdown(c capacity) drill {
+	const ttl = 4 * time.Second
+	w := workload{capacity: c, instances: 8, ttl: ttl, onset: firstExpiry(ttl), length: 15 * time.Second, rates: rates{hot: 5}}
+	return drill{name: "breakdown", title: "One hot page expires", workload: w, wave: 1, rows: []row{
+		plainRow,
+		defaultsRow(w, oneCallPerExpiry, pagesAnswered(1)),
+		tunedRow(w, tuning{maxStale: 6 * time.Second}, oneCallPerExpiry, pagesAnswered(1), nobodyWaits),
+	}}
 }
 
-// penetration scans for ids that don't exist, while no real page expires.
-func penetration(s size) drill {
+// scanned is a site on which no popular page expires, under a scan of one kind.
+func scanned(c capacity, k kind) workload {
 	w := workload{
-		instances: 4, keys: by(s, 10_000, 500), ttl: 5 * time.Minute,
-		length: by(s, 30*time.Second, 6*time.Second),
-		rates:  rates{page: by(s, 2000, 500), scan: 10_000},
+		capacity: c, instances: 4, keys: c.times(2.5), ttl: 5 * time.Minute, onset: lead, length: lead + 15*time.Second,
+		rates: rates{popular: 2.5, rare: tail},
 	}
-	return newDrill("penetration", "Penetration by missing ids", w,
-		row{name: "none"},
-		row{
-			name: "seawall", defence: &defence{jitter: jitter, warm: true, filter: true},
-			targets: []target{scanReachesAtMost(0.0002), answered(1)},
-		})
+	w.rates[k] = 5
+	return w
 }
 
-// redisLost takes Redis away twice, each time while pages expire.
-func redisLost(s size) drill {
-	beat := by(s, 5*time.Second, time.Second)
+// penetration scans for ids that don't exist.
+func penetration(c capacity) drill {
+	w := scanned(c, scan)
+	return drill{name: "scan", title: "A scan of missing ids", workload: w, wave: 2, rows: []row{
+		plainRow,
+		defaultsRow(w),
+		tunedRow(w, tuning{filter: true}, scanReachesAtMost(0.0002, w), pagesAnswered(1)),
+	}}
+}
+
+// disguised is a scan that can't be told from visitors by its address, or be cached.
+func disguised(c capacity) drill {
+	w := scanned(c, disguisedScan)
+	return drill{name: "disguised", title: "A disguised scan", workload: w, wave: 2, rows: []row{plainRow, defaultsRow(w)}}
+}
+
+// redisLost takes Redis away twice, each time while pages expire. Without it each
+// instance fills for itself, which on average takes 0.4 of the capacity.
+func redisLost(c capacity) drill {
+	const beat = 2500 * time.Millisecond
 	w := workload{
-		instances: 4, keys: by(s, 10_000, 200), ttl: 4 * beat, length: 10 * beat,
-		rates:  rates{page: by(s, 5000, 1000)},
+		capacity: c, instances: 4, keys: c.times(1), ttl: 4 * beat, onset: 2 * beat, length: 10 * beat,
+		rates:  rates{popular: 5, rare: tail},
 		faults: []fault{{redisKilled, 2 * beat, 4 * beat}, {redisFrozen, 6 * beat, 8 * beat}},
 	}
-	return newDrill("redis", "Redis killed, then frozen", w,
-		row{name: "none", wave: by(s, "", "redis")},
-		row{
-			name: "seawall", wave: by(s, "", "redis"), defence: &defence{jitter: jitter, warm: true},
-			targets: []target{p99Under(150 * time.Millisecond), atOnceWithin(w.instances * slots), noOlderThan(w.ttl)},
-		})
+	return drill{name: "redis", title: "Redis is killed, then frozen", workload: w, wave: 2, rows: []row{plainRow, defaultsRow(w)}}
 }
 
-// everything kills Redis as the avalanche starts, under a scan and a sale.
-func everything(s size) drill {
-	beat := by(s, 5*time.Second, time.Second)
+// deploy replaces every instance at once, by a version that has nothing cached.
+func deploy(c capacity) drill {
 	w := workload{
-		instances: 4, keys: by(s, 10_000, 200), ttl: 4 * beat, length: 12 * beat,
-		rates:  by(s, rates{page: 5000, hot: 2000, scan: 3000}, rates{page: 1000, hot: 400, scan: 600}),
+		capacity: c, instances: 4, keys: c.times(10), zipf: true, ttl: 5 * time.Minute, onset: lead, length: lead + 17*time.Second,
+		rates: rates{popular: 10, rare: tail}, deploy: true,
+	}
+	return drill{name: "deploy", title: "A cold start after a deploy", workload: w, wave: 2, rows: []row{
+		plainRow,
+		defaultsRow(w),
+		tunedRow(w, tuning{warmDeploy: true}, pagesAnswered(0.99)),
+	}}
+}
+
+// everything kills Redis as pages start to expire, under a scan and a sale.
+func everything(c capacity) drill {
+	const beat = 2 * time.Second
+	w := workload{
+		capacity: c, instances: 4, keys: c.times(1), ttl: 4 * beat, onset: lead, length: 12 * beat,
+		rates:  rates{popular: 5, rare: tail, hot: 2, scan: 3},
 		faults: []fault{{redisKilled, 3 * beat, 5 * beat}, {redisFrozen, 8 * beat, 10 * beat}},
 	}
-	d := &defence{jitter: jitter, maxStale: 5 * w.ttl, warm: true, filter: true, rate: by(s, 500, 200)}
-	return newDrill("everything", "All of them at once", w,
-		row{name: "none", wave: by(s, "", "everything")},
-		row{
-			name: "seawall", wave: by(s, "", "everything"), defence: d,
-			targets: []target{atOnceWithin(w.instances * slots), rateWithin(d.rate), answered(0.99), noOlderThan(w.ttl + d.maxStale)},
-		})
+	all := tuning{jitter: wideJitter, maxStale: 5 * w.ttl, warm: true, filter: true}
+	return drill{name: "everything", title: "Expiries, a hot page, a scan and no Redis", workload: w, wave: 2, rows: []row{
+		plainRow,
+		defaultsRow(w),
+		tunedRow(w, all, pagesAnswered(0.99)),
+	}}
 }
 
 // soak repeats one round of faults ten times, so that the heap and goroutines
-// of a late round can be compared with those of an early one. It takes ten
-// minutes in either size, because what the cache remembers for a minute or two
-// would look like a leak in less.
-func soak(s size) drill {
+// of a late round can be compared with those of an early one. In less time,
+// what the cache remembers for a minute or two would look like a leak.
+//
+// It has no target for bystanders, since the origin is down for a twelfth of it.
+func soak(c capacity) drill {
 	const beat = 5 * time.Second
 	const round = 12 * beat
 	w := workload{
-		instances: 4, keys: by(s, 10_000, 200), ttl: 4 * beat, length: 10 * round,
-		rates: by(s, rates{page: 3000, hot: 500, scan: 1000, write: 20}, rates{page: 600, hot: 100, scan: 200, write: 10}),
+		capacity: c, instances: 4, keys: c.times(2), ttl: 4 * beat, length: 10 * round,
+		rates: rates{popular: 5, rare: tail, hot: 1, scan: 2},
 	}
 	for at := time.Duration(0); at < w.length; at += round {
 		w.faults = append(w.faults,
@@ -208,9 +160,7 @@ func soak(s size) drill {
 			fault{redisFrozen, at + 5*beat, at + 6*beat},
 			fault{originDown, at + 9*beat, at + 10*beat})
 	}
-	d := &defence{jitter: jitter, maxStale: 5 * w.ttl, warm: true, filter: true, rate: by(s, 1000, 300)}
-	return newDrill("soak", "Soak", w, row{
-		name: "seawall", defence: d, sampled: true,
-		targets: []target{flatHeap, flatGoroutines, atOnceWithin(w.instances * slots), noOlderThan(w.ttl + d.maxStale)},
-	})
+	return drill{name: "soak", title: "Soak", workload: w, wave: 3, soak: true, rows: []row{
+		{setup: defaults, targets: []target{flatHeap, flatGoroutines, noOlderThan(w.ttl)}},
+	}}
 }

@@ -16,58 +16,48 @@ import (
 )
 
 // These are Okabe and Ito's colours, which colour-blind readers can tell apart.
-var (
-	vermilion = color.RGBA{0xd5, 0x5e, 0x00, 0xff}
-	blue      = color.RGBA{0x00, 0x72, 0xb2, 0xff}
-	between   = []color.Color{
-		color.RGBA{0xe6, 0x9f, 0x00, 0xff}, color.RGBA{0xcc, 0x79, 0xa7, 0xff}, color.RGBA{0x00, 0x9e, 0x73, 0xff},
-	}
-)
+var colors = map[setup]color.RGBA{
+	plainCache: {0xd5, 0x5e, 0x00, 0xff},
+	defaults:   {0x00, 0x72, 0xb2, 0xff},
+	tuned:      {0x00, 0x9e, 0x73, 0xff},
+}
 
-// charts returns the panels of each picture that the report has figures for, by file name.
-func (r *Report) charts() map[string][]*plot.Plot {
-	charts := map[string][]*plot.Plot{}
+// draw writes a PNG file with a panel for each drill, and two more for a soak.
+func (r *Report) draw(name string) error {
+	var panels []*plot.Plot
 	for _, t := range r.Drills {
-		switch samples := t.Rows[0].Samples; {
-		case len(samples) > 0:
-			charts["soak.png"] = []*plot.Plot{
+		panels = append(panels, t.loadPanel(r.Capacity))
+		if samples := t.Rows[0].Samples; len(samples) > 0 {
+			panels = append(panels,
 				t.samplePanel("Live heap", "MiB", samples, func(s Sample) float64 { return s.HeapMiB }),
-				t.samplePanel("Goroutines", "goroutines", samples, func(s Sample) float64 { return float64(s.Goroutines) }),
-				t.loadPanel(),
-			}
-		case t.Zipf:
-			charts["zipf.png"] = append(charts["zipf.png"], t.loadPanel())
-		default:
-			charts["drills.png"] = append(charts["drills.png"], t.loadPanel())
+				t.samplePanel("Goroutines", "goroutines", samples, func(s Sample) float64 { return float64(s.Goroutines) }))
 		}
 	}
-	return charts
+	return save(name, panels, fmt.Sprintf("%s, %s, %s. The dashed line is the database's capacity: %s pages a second.",
+		r.Machine, r.Redis, r.Database, count(r.Capacity)))
 }
 
 // loadPanel shows each row's origin calls over time, with its figures above.
-func (t *Table) loadPanel() *plot.Plot {
-	top := 1.0
+func (t *Table) loadPanel(capacity int) *plot.Plot {
+	top := capacity
 	for _, r := range t.Rows {
-		top = max(top, float64(r.Peak))
+		top = max(top, r.PeakCalls)
 	}
-	p := t.panel(t.Title, "origin calls/s", top)
-	for i, r := range t.Rows {
+	p := t.panel(t.Title, "origin calls/s", float64(top))
+	level := plotter.NewFunction(func(float64) float64 { return float64(capacity) })
+	level.LineStyle = draw.LineStyle{Color: color.Gray{0x44}, Width: 0.7, Dashes: []vg.Length{3, 3}}
+	p.Add(level)
+	for _, r := range t.Rows {
 		var points plotter.XYs
-		for j, calls := range r.Load {
-			points = append(points, plotter.XY{X: float64(j) * float64(r.Step), Y: float64(calls)})
+		for i, calls := range r.Load {
+			points = append(points, plotter.XY{X: float64(i) * loadStep.Seconds(), Y: float64(calls)})
 		}
-		line := newLine(points, blue)
-		if r.Name == "none" {
-			line.Color = vermilion
-		} else if i < len(t.Rows)-1 {
-			line.Color = between[(i+len(between)-1)%len(between)]
-		}
+		line := newLine(points, colors[r.Setup])
 		p.Add(line)
 		// A low line means little without what visitors got.
-		p.Legend.Add(fmt.Sprintf("%s: peak %d/s, P99 %v, %s OK, oldest %.0f s",
-			r.Name, r.Peak, r.P99, percent(r.AnsweredShare), float64(r.Oldest)), line)
+		p.Legend.Add(fmt.Sprintf("%s: %v of bystanders, %v of pages, peak waiting %s", r.Setup, r.Bystanders, r.Pages, count(r.PeakWaiting)), line)
 	}
-	p.Y.Max /= 1 - 0.07*float64(len(t.Rows)) // room for the legend
+	p.Y.Max /= 1 - 0.08*float64(len(t.Rows)) // room for the legend
 	return p
 }
 
@@ -78,7 +68,7 @@ func (t *Table) samplePanel(title, unit string, samples []Sample, value func(Sam
 		points, top = append(points, plotter.XY{X: float64(s.At), Y: value(s)}), max(top, value(s))
 	}
 	p := t.panel(title, unit, top)
-	p.Add(newLine(points, blue))
+	p.Add(newLine(points, colors[defaults]))
 	return p
 }
 

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 )
 
@@ -28,22 +25,10 @@ func (r *Report) read(name string) error {
 	return nil
 }
 
-func (r *Report) write(folder string) error {
+func (r *Report) write(name string) error {
 	data, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
-	var text bytes.Buffer
-	r.print(&text)
-	err = errors.Join(
-		os.WriteFile(filepath.Join(folder, "results.json"), data, 0o644),
-		os.WriteFile(filepath.Join(folder, "results.txt"), text.Bytes(), 0o644))
-	caption := fmt.Sprintf("The %s set on %s with %s.", r.Set, r.Machine, r.Redis)
-	for name, panels := range r.charts() {
-		err = errors.Join(err, save(filepath.Join(folder, name), panels, caption))
-	}
-	if abs, _ := filepath.Abs(folder); err == nil {
-		fmt.Println("Tables, charts and JSON are in", abs)
-	}
-	return err
+	return os.WriteFile(name, data, 0o644)
 }

@@ -11,11 +11,14 @@ import (
 )
 
 // plain is the cache that the post-mortems began with: look, and on a miss
-// call the handler and keep its 200 for the TTL.
-func plain(s store, ttl time.Duration) gin.HandlerFunc {
+// call the handler and keep its 200 for the TTL. Each version has its own keys.
+func plain(s store, version string, ttl time.Duration) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		ctx, path := c.Request.Context(), c.Request.URL.Path
-		if body, ok := s.get(ctx, path); ok {
+		if c.Request.Method != http.MethodGet {
+			return
+		}
+		ctx, key := c.Request.Context(), version+c.Request.URL.Path
+		if body, ok := s.get(ctx, key); ok {
 			c.Data(http.StatusOK, "application/octet-stream", body)
 			c.Abort()
 			return
@@ -24,7 +27,7 @@ func plain(s store, ttl time.Duration) gin.HandlerFunc {
 		c.Writer = w
 		c.Next()
 		if c.Writer = w.ResponseWriter; w.Status() == http.StatusOK {
-			s.set(context.WithoutCancel(ctx), path, w.body, ttl)
+			s.set(context.WithoutCancel(ctx), key, w.body, ttl)
 		}
 	}
 }
@@ -40,8 +43,8 @@ func (t *tee) Write(p []byte) (int, error) {
 }
 
 type store interface {
-	get(ctx context.Context, path string) ([]byte, bool)
-	set(ctx context.Context, path string, body []byte, ttl time.Duration)
+	get(ctx context.Context, key string) ([]byte, bool)
+	set(ctx context.Context, key string, body []byte, ttl time.Duration)
 }
 
 // A mapStore stands for a shared cache that costs nothing to ask, which
@@ -53,14 +56,14 @@ type storedPage struct {
 	expires time.Time
 }
 
-func (m *mapStore) get(_ context.Context, path string) ([]byte, bool) {
-	v, _ := m.pages.Load(path)
+func (m *mapStore) get(_ context.Context, key string) ([]byte, bool) {
+	v, _ := m.pages.Load(key)
 	p, _ := v.(storedPage)
 	return p.body, time.Now().Before(p.expires)
 }
 
-func (m *mapStore) set(_ context.Context, path string, body []byte, ttl time.Duration) {
-	m.pages.Store(path, storedPage{body, time.Now().Add(ttl)})
+func (m *mapStore) set(_ context.Context, key string, body []byte, ttl time.Duration) {
+	m.pages.Store(key, storedPage{body, time.Now().Add(ttl)})
 }
 
 // A redisStore is for the drills that break Redis. An error is a miss.
@@ -69,11 +72,11 @@ type redisStore struct {
 	prefix string
 }
 
-func (r redisStore) get(ctx context.Context, path string) ([]byte, bool) {
-	body, err := r.client.Get(ctx, r.prefix+path).Bytes()
+func (r redisStore) get(ctx context.Context, key string) ([]byte, bool) {
+	body, err := r.client.Get(ctx, r.prefix+key).Bytes()
 	return body, err == nil
 }
 
-func (r redisStore) set(ctx context.Context, path string, body []byte, ttl time.Duration) {
-	r.client.Set(ctx, r.prefix+path, body, ttl)
+func (r redisStore) set(ctx context.Context, key string, body []byte, ttl time.Duration) {
+	r.client.Set(ctx, r.prefix+key, body, ttl)
 }

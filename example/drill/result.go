@@ -1,19 +1,18 @@
 package main
 
-import (
-	"fmt"
-	"time"
-)
+import "time"
 
 // A Report is all that a run found. It is the JSON file's shape.
 type Report struct {
-	Set     string    `json:"set"`
-	Date    time.Time `json:"date"`
-	Seed    uint64    `json:"seed"`
-	Machine string    `json:"machine"`
-	Redis   string    `json:"redis"`
-	Origin  string    `json:"origin"`
-	Drills  []*Table  `json:"drills"`
+	Date     time.Time `json:"date"`
+	Seed     uint64    `json:"seed"`
+	Machine  string    `json:"machine"`
+	Redis    string    `json:"redis"`
+	Database string    `json:"database"`
+	// Capacity is what the workloads were scaled to. A real database is measured again afterwards.
+	Capacity      int      `json:"capacity_per_s"`
+	CapacityAfter int      `json:"capacity_after_per_s,omitempty"`
+	Drills        []*Table `json:"drills"`
 }
 
 // A Table is the results of one drill.
@@ -21,7 +20,6 @@ type Table struct {
 	Name     string    `json:"name"`
 	Title    string    `json:"title"`
 	Workload string    `json:"workload"`
-	Zipf     bool      `json:"zipf"`
 	Faults   []Span    `json:"faults,omitempty"`
 	Rows     []*Result `json:"rows"`
 }
@@ -35,59 +33,53 @@ type Span struct {
 
 // A Result is the figures of one row.
 type Result struct {
-	Name     string `json:"name"`
-	Settings string `json:"settings"`
-	Beside   int    `json:"rows_run_beside"` // that shared the machine
+	Setup  setup  `json:"setup"`
+	Tuning string `json:"tuning,omitempty"`
 
-	// The origin's side.
-	Peak           int     `json:"peak_calls_per_s"`
-	UnderNone      float64 `json:"times_under_none,omitempty"`
-	Limit          float64 `json:"arithmetic_limit_per_s,omitempty"`
-	OverLimit      float64 `json:"times_the_limit,omitempty"`
-	Calls          int     `json:"calls"`
-	AtOnce         int     `json:"most_calls_at_once"`
-	CallsPerExpiry []int   `json:"hot_key_calls_per_expiry,omitempty"`
-	Scans          int     `json:"missing_id_requests,omitempty"`
-	ScanCalls      int     `json:"missing_id_calls,omitempty"`
+	// Bystanders are the three groups after them, together.
+	Bystanders Visitors `json:"bystanders"`
+	OtherRoute Visitors `json:"other_route"`
+	SignedIn   Visitors `json:"signed_in"`
+	Writers    Visitors `json:"writers"`
+	// Pages are those that exist on the routes that the outage hits. Uncached
+	// are the ones among them that the run did not start with.
+	Pages    Visitors `json:"real_pages"`
+	Uncached Visitors `json:"uncached_real_pages"`
 
-	// The visitors' side: requests for pages that exist.
-	Requests      int     `json:"requests"`
-	Answered      int     `json:"real_200s"`
-	AnsweredShare float64 `json:"real_200_share"`
-	P50           Seconds `json:"p50_s"`
-	P99           Seconds `json:"p99_s"`
-	Slowest       Seconds `json:"slowest_s"`
-	Oldest        Seconds `json:"oldest_answer_s"`
+	// These count every query, the bystanders' included. An active one has a
+	// connection, and a waiting one waits for its instance's pool.
+	PeakCalls   int `json:"peak_calls_per_s"`
+	PeakActive  int `json:"peak_active"`
+	PeakWaiting int `json:"peak_waiting"`
+	// Load is the calls in the second before each multiple of loadStep.
+	Load []int `json:"calls_per_s"`
 
-	// Whether the figures can be trusted.
-	KeptUp      bool     `json:"generator_kept_up"`
-	LagP99      Seconds  `json:"generator_lag_p99_s"`
-	Warmup      Seconds  `json:"warmup_s"`
-	RedisErrors uint64   `json:"redis_errors"`
-	Warnings    []string `json:"warnings,omitempty"`
+	// These count some of the queries, for the targets.
+	PeakFills      int   `json:"peak_fills_per_s"`
+	PeakRebuilds   int   `json:"peak_popular_rebuilds_per_s"`
+	CallsPerExpiry []int `json:"hot_page_calls_per_expiry,omitempty"`
+	Scans          int   `json:"missing_id_requests,omitempty"`
+	ScanCalls      int   `json:"missing_id_calls,omitempty"`
 
+	Samples  []Sample  `json:"samples,omitempty"`
 	Verdicts []Verdict `json:"targets,omitempty"`
-
-	// Load is the origin's calls in the second before each multiple of Step.
-	Load    []int    `json:"calls_per_s"`
-	Step    Seconds  `json:"step_s"`
-	Samples []Sample `json:"samples,omitempty"`
+	Warnings []string  `json:"warnings,omitempty"`
 }
 
-// compare fills in the ratios to the plain cache, once that has run.
-func (t *Table) compare() {
-	if len(t.Rows) == 0 || t.Rows[0].Name != "none" {
-		return
-	}
-	for _, r := range t.Rows[1:] {
-		if r.Peak > 0 {
-			r.UnderNone = float64(t.Rows[0].Peak) / float64(r.Peak)
-		}
-	}
+// Visitors is what a group of them got during the outage. A request is answered
+// if it got the right page, with a 200, before the visitor gave up.
+type Visitors struct {
+	Requests int     `json:"requests"`
+	Answered int     `json:"answered"`
+	P99      Seconds `json:"p99_s"` // of all requests, answered or not
+	Slowest  Seconds `json:"slowest_s"`
+	Oldest   Seconds `json:"oldest_answer_s"`
 }
 
-// score counts the targets, and the rows whose figures are in doubt.
-func (r *Report) score() (met, missed, doubtful int) {
+func (v Visitors) share() float64 { return float64(v.Answered) / float64(max(v.Requests, 1)) }
+
+// score counts the targets.
+func (r *Report) score() (met, missed int) {
 	for _, t := range r.Drills {
 		for _, row := range t.Rows {
 			for _, v := range row.Verdicts {
@@ -97,25 +89,7 @@ func (r *Report) score() (met, missed, doubtful int) {
 					missed++
 				}
 			}
-			if len(row.Warnings) > 0 {
-				doubtful++
-			}
 		}
 	}
-	return met, missed, doubtful
-}
-
-// Seconds is a duration that reads well both in JSON and in a table.
-type Seconds float64
-
-func seconds(d time.Duration) Seconds { return Seconds(d.Seconds()) }
-
-func (s Seconds) String() string {
-	switch {
-	case s >= 1:
-		return fmt.Sprintf("%.1f s", float64(s))
-	case s >= 0.01:
-		return fmt.Sprintf("%.0f ms", float64(s*1000))
-	}
-	return fmt.Sprintf("%.1f ms", float64(s*1000))
+	return met, missed
 }

@@ -20,52 +20,58 @@ type Verdict struct {
 // its age starts here, and the cache's getting it, which is when its TTL does.
 const handover = 100 * time.Millisecond
 
-func peakWithin(factor, limit float64, formula string) target {
+func bystandersAnswered(share float64) target {
+	return func(r *Result) Verdict { return answered(share, "bystanders", r.Bystanders) }
+}
+
+func pagesAnswered(share float64) target {
+	return func(r *Result) Verdict { return answered(share, "real pages", r.Pages) }
+}
+
+func answered(share float64, who string, v Visitors) Verdict {
+	return Verdict{
+		fmt.Sprintf("%g%% of %s answered", 100*share, who),
+		count(v.Answered) + " of " + count(v.Requests), v.Requests > 0 && v.share() >= share,
+	}
+}
+
+func rebuildsWithin(factor, rate float64, formula string) target {
 	return func(r *Result) Verdict {
 		return Verdict{
-			fmt.Sprintf("peak at most %g × %s = %.1f/s", factor, formula, factor*limit),
-			fmt.Sprintf("%d/s", r.Peak), float64(r.Peak) <= factor*limit,
+			fmt.Sprintf("cached pages rebuilt at no more than %g × %s = %.1f/s", factor, formula, factor*rate),
+			fmt.Sprintf("%d/s", r.PeakRebuilds), float64(r.PeakRebuilds) <= factor*rate,
 		}
 	}
 }
 
-// rateWithin allows a tenth more, as Origin.Rate does: it counts in windows,
+// fillsWithinRate allows a tenth more, as Origin.Rate does: it counts in windows,
 // and each instance counts alone while Redis is away.
-func rateWithin(rate int) target { return peakWithin(1.1, float64(rate), "Rate") }
-
-func atOnceWithin(calls int) target {
+func fillsWithinRate(rate int) target {
+	most := 1.1 * float64(rate)
 	return func(r *Result) Verdict {
-		return Verdict{fmt.Sprintf("at most %d origin calls at once", calls), fmt.Sprint(r.AtOnce), r.AtOnce <= calls}
-	}
-}
-
-func answered(share float64) target {
-	return func(r *Result) Verdict {
-		return Verdict{
-			fmt.Sprintf("%g%% of requests for real pages answered 200", 100*share),
-			fmt.Sprintf("%d of %d", r.Answered, r.Requests), r.Requests > 0 && r.AnsweredShare >= share,
-		}
+		return Verdict{fmt.Sprintf("fills at no more than 1.1 × `Rate` = %.1f/s", most), fmt.Sprintf("%d/s", r.PeakFills), float64(r.PeakFills) <= most}
 	}
 }
 
 func p99Under(d time.Duration) target {
 	return func(r *Result) Verdict {
-		return Verdict{fmt.Sprint("P99 under ", seconds(d)), r.P99.String(), r.P99 < seconds(d)}
+		return Verdict{fmt.Sprint("real pages' P99 under ", seconds(d)), r.Pages.P99.String(), r.Pages.P99 < seconds(d)}
 	}
 }
 
 func noOlderThan(d time.Duration) target {
 	return func(r *Result) Verdict {
+		oldest := max(r.Pages.Oldest, r.Bystanders.Oldest)
 		return Verdict{
 			fmt.Sprintf("no answer older than %g s, plus %v to hand it over", d.Seconds(), seconds(handover)),
-			r.Oldest.String(), r.Oldest <= seconds(d+handover),
+			oldest.String(), oldest <= seconds(d+handover),
 		}
 	}
 }
 
 func nobodyWaits(r *Result) Verdict {
 	const wait = 100 * time.Millisecond
-	return Verdict{fmt.Sprint("nobody waits: the slowest answer is under ", seconds(wait)), r.Slowest.String(), r.Slowest < seconds(wait)}
+	return Verdict{fmt.Sprint("nobody waits: the slowest real page takes under ", seconds(wait)), r.Pages.Slowest.String(), r.Pages.Slowest < seconds(wait)}
 }
 
 func oneCallPerExpiry(r *Result) Verdict {
@@ -73,12 +79,14 @@ func oneCallPerExpiry(r *Result) Verdict {
 	return Verdict{"1 origin call per expiry in the fleet", fmt.Sprint(calls), len(calls) > 0 && slices.Max(calls) == 1}
 }
 
-func scanReachesAtMost(share float64) target {
+// scanReachesAtMost also allows the ids that a filter lets through on purpose,
+// to check itself: on each instance, one every 10 s.
+func scanReachesAtMost(share float64, w workload) target {
+	checks := w.instances * (1 + int((w.length-w.onset)/(10*time.Second)))
 	return func(r *Result) Verdict {
-		reached := float64(r.ScanCalls) / float64(r.Scans) // NaN, and so a miss, if there was no scan
 		return Verdict{
-			fmt.Sprintf("at most %g%% of missing ids reach the origin", 100*share),
-			fmt.Sprintf("%d of %d, %.4f%%", r.ScanCalls, r.Scans, 100*reached), reached <= share,
+			fmt.Sprintf("at most %g%% of missing ids reach the origin, besides the filter's %d checks on itself", 100*share, checks),
+			count(r.ScanCalls) + " of " + count(r.Scans), r.Scans > 0 && float64(r.ScanCalls-checks) <= share*float64(r.Scans),
 		}
 	}
 }

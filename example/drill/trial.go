@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -22,26 +21,28 @@ type trial struct {
 	row   *row
 	fleet *fleet
 
-	warming time.Time
-	turn    atomic.Uint64 // a round-robin balancer
-	scans   atomic.Int64
-	tally   tally
-	result  *Result // nil until it has been played
+	warming, start time.Time
+	sent           atomic.Uint64
+	scans          atomic.Int64
+
+	pages, bystanders tally
+	byKind            [kinds]tally
+
+	result *Result // nil until it has been played
 }
 
-func (t *trial) String() string { return t.drill.name + ": " + t.row.name }
+func (t *trial) String() string { return t.drill.name + ": " + string(t.row.setup) }
 
-func (t *trial) open(ctx context.Context, s settings) error {
-	d := t.row.defence
+func (t *trial) open(ctx context.Context, e *environment) error {
 	redis, err := backend.Open(ctx, backend.Config{
-		Server: s.redis, Breakable: len(t.drill.faults) > 0, Punctual: d != nil && d.rate > 0,
+		Server: e.redis, Breakable: len(t.drill.faults) > 0, Punctual: t.row.tuning.rate > 0,
 	})
 	if err != nil {
 		return err
 	}
 	t.fleet = &fleet{
-		workload: t.drill.workload, defence: d, redis: redis, log: s.log.With("row", t.String()),
-		shop: &shop{origin: origin.New(), products: t.drill.keys},
+		workload: t.drill.workload, row: t.row, redis: redis, log: e.log.With("row", t.String()),
+		shop: &shop{origin: origin.New(e.database()), keys: t.drill.keys},
 	}
 	return t.fleet.start(ctx)
 }
@@ -52,20 +53,25 @@ func (t *trial) warm(ctx context.Context) error {
 }
 
 func (t *trial) play(ctx context.Context, seed uint64) error {
-	w, start, earlierErrors := t.drill.workload, time.Now(), t.fleet.redisErrors()
-	t.fleet.shop.origin.Open(start, w.length)
+	w, earlierErrors := t.drill.workload, t.fleet.redisErrors()
+	t.start = time.Now()
+	t.fleet.shop.open(t.start)
 
 	var (
 		beside  errgroup.Group
 		samples []Sample
 	)
-	beside.Go(func() error { return t.breakThings(ctx, start) })
-	if t.row.sampled {
-		beside.Go(func() error { samples = sample(ctx, start, w.length); return nil })
+	beside.Go(func() error { return t.breakThings(ctx) })
+	if w.deploy {
+		beside.Go(func() error {
+			sleepUntil(ctx, t.start.Add(w.onset))
+			return t.fleet.deployNewVersion(ctx)
+		})
 	}
-	pace := load.Play(ctx, start, load.Schedule(seed, w.length, w.streams()), maxInFlight, func(a load.Arrival) {
-		t.send(ctx, a, start.Add(a.At))
-	})
+	if t.drill.soak {
+		beside.Go(func() error { samples = sample(ctx, t.start, w.length); return nil })
+	}
+	pace := load.Play(ctx, t.start, load.Schedule(seed, w.length, w.streams()), maxInFlight, func(a load.Arrival) { t.visit(ctx, a) })
 	if err := beside.Wait(); err != nil {
 		return err
 	}
@@ -73,10 +79,8 @@ func (t *trial) play(ctx context.Context, seed uint64) error {
 		return ctx.Err()
 	}
 
-	r := t.figures(start)
-	r.Samples, r.RedisErrors = samples, t.fleet.redisErrors()-earlierErrors
-	r.KeptUp, r.LagP99 = pace.KeptUp(), seconds(pace.Lag.Quantile(0.99))
-	r.Warnings = t.doubts(r, pace)
+	r := t.figures()
+	r.Samples, r.Warnings = samples, t.doubts(pace, t.fleet.redisErrors()-earlierErrors)
 	for _, judge := range t.row.targets {
 		r.Verdicts = append(r.Verdicts, judge(r))
 	}
@@ -93,26 +97,31 @@ func (t *trial) close() error {
 	return f.close()
 }
 
-func (t *trial) send(ctx context.Context, a load.Arrival, planned time.Time) {
-	in := t.fleet.instances[t.turn.Add(1)%uint64(len(t.fleet.instances))]
-	k, sent := kind(a.Stream), time.Now()
-	switch path := pathOf(k, a.ID); k {
-	case scan:
+// visit sends one request, and counts what came of it.
+func (t *trial) visit(ctx context.Context, a load.Arrival) {
+	k, n := kind(a.Stream), t.sent.Add(1)
+	v := visit{id: a.ID, planned: t.start.Add(a.At), sent: time.Now()}
+	v.reply = send(ctx, t.fleet.instance(n).router, newRequest(k, a.ID, n))
+	v.done = time.Now()
+
+	switch {
+	case a.At < t.drill.onset:
+	case k == scan || k == disguisedScan:
 		t.scans.Add(1)
-		get(ctx, in.router, path)
-	case write:
-		_ = in.cache.Invalidate(ctx, path) // while Redis is away it fails, and is delivered later
+	case bystanders[k] > 0:
+		t.bystanders.add(v)
+		t.byKind[k].add(v)
 	default:
-		r := get(ctx, in.router, path)
-		t.tally.add(r, a.ID, planned, sent, time.Now())
+		t.pages.add(v)
+		t.byKind[k].add(v)
 	}
 }
 
 // breakThings plays the workload's faults, which don't overlap.
-func (t *trial) breakThings(ctx context.Context, start time.Time) error {
+func (t *trial) breakThings(ctx context.Context) error {
 	redis, db := t.fleet.redis, t.fleet.shop.origin
 	for _, f := range t.drill.faults {
-		if !sleepUntil(ctx, start.Add(f.from)) {
+		if !sleepUntil(ctx, t.start.Add(f.from)) {
 			break
 		}
 		switch f.what {
@@ -126,54 +135,11 @@ func (t *trial) breakThings(ctx context.Context, start time.Time) error {
 		case originDown:
 			db.SetDown(true)
 		}
-		sleepUntil(ctx, start.Add(f.to))
+		sleepUntil(ctx, t.start.Add(f.to))
 		redis.Proxy.Restore()
 		db.SetDown(false)
 	}
 	return nil
-}
-
-func (t *trial) figures(start time.Time) *Result {
-	const step = 250 * time.Millisecond
-	shop, seen := t.fleet.shop, &t.tally
-	calls, atOnce := shop.origin.Load()
-	r := &Result{
-		Name: t.row.name, Settings: t.row.defence.String(), Warmup: seconds(start.Sub(t.warming)),
-		Peak: calls.Peak(), Limit: t.row.limit, Calls: calls.Total(), AtOnce: atOnce,
-		CallsPerExpiry: shop.callsPerExpiry(start, t.drill.ttl),
-		Scans:          int(t.scans.Load()), ScanCalls: int(shop.scanCalls.Load()),
-		Requests: seen.requests, Answered: seen.answered,
-		AnsweredShare: float64(seen.answered) / float64(max(seen.requests, 1)),
-		P50:           seconds(seen.latency.Quantile(0.5)),
-		P99:           seconds(seen.latency.Quantile(0.99)),
-		Slowest:       seconds(seen.latency.Quantile(1)),
-		Oldest:        seconds(seen.oldest),
-		Step:          seconds(step),
-	}
-	if r.Limit > 0 {
-		r.OverLimit = float64(r.Peak) / r.Limit
-	}
-	for at := time.Duration(0); at <= t.drill.length; at += step {
-		r.Load = append(r.Load, calls.Rate(at))
-	}
-	return r
-}
-
-// doubts says where the machine, and not the cache, may have made the figures.
-func (t *trial) doubts(r *Result, pace *load.Pace) (doubts []string) {
-	if !r.KeptUp {
-		doubts = append(doubts, fmt.Sprintf("the generator could not keep up: 1%% of requests started %v late or more; %d were dropped", r.LagP99, pace.Dropped))
-	}
-	if r.RedisErrors > 0 && len(t.drill.faults) == 0 {
-		doubts = append(doubts, fmt.Sprintf("Redis could not keep up: %d calls failed or took too long", r.RedisErrors))
-	}
-	if n := t.fleet.unwarmed; n > 0 {
-		doubts = append(doubts, fmt.Sprintf("Redis did not take %d pages from Warm, so visits cached them", n))
-	}
-	if r.Warmup > seconds(t.drill.ttl)*(1-jitter) {
-		doubts = append(doubts, fmt.Sprintf("the warm-up took %v, so keys may have expired before the run", r.Warmup))
-	}
-	return doubts
 }
 
 // sleepUntil reports false if ctx ended first.

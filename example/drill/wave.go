@@ -21,8 +21,8 @@ func plan(drills []drill, alone bool) (trials []*trial, waves []wave) {
 		for j := range drills[i].rows {
 			t := &trial{drill: &drills[i], row: &drills[i].rows[j]}
 			trials = append(trials, t)
-			k := slices.IndexFunc(waves, func(w wave) bool { return w[0].row.wave == t.row.wave })
-			if alone || t.row.wave == "" || k < 0 {
+			k := slices.IndexFunc(waves, func(w wave) bool { return w[0].wave() == t.wave() })
+			if alone || k < 0 {
 				waves = append(waves, wave{t})
 			} else {
 				waves[k] = append(waves[k], t)
@@ -30,6 +30,15 @@ func plan(drills []drill, alone bool) (trials []*trial, waves []wave) {
 		}
 	}
 	return trials, waves
+}
+
+// wave returns the number of a trial's wave. The plain caches have one of their
+// own, since their thousands of waiting requests would slow the rows that have targets.
+func (t *trial) wave() int {
+	if t.row.setup == plainCache {
+		return 0
+	}
+	return t.drill.wave
 }
 
 func (w wave) length() (longest time.Duration) {
@@ -47,36 +56,29 @@ func (w wave) String() string {
 	if len(w) == 1 {
 		return w[0].String()
 	}
+	if w[0].row.setup == plainCache {
+		return "the plain caches"
+	}
 	return strings.Join(slices.Compact(names), ", ")
 }
 
 // run takes the trials through each step together, so that one's warm-up never
 // weighs on another's figures.
-func (w wave) run(ctx context.Context, s settings, playing func()) (err error) {
+func (w wave) run(ctx context.Context, e *environment, seed uint64, playing func()) (err error) {
 	defer func() {
 		for _, t := range w {
 			err = errors.Join(err, t.close())
 		}
 	}()
 	runtime.GC() // of the last wave's heap
-	if err := w.each(ctx, func(ctx context.Context, t *trial) error { return t.open(ctx, s) }); err != nil {
+	if err := w.each(ctx, func(ctx context.Context, t *trial) error { return t.open(ctx, e) }); err != nil {
 		return err
 	}
-	// Plain caches warm at once, so they go last, lest their pages age while they wait.
-	for _, plain := range []bool{false, true} {
-		some := slices.DeleteFunc(slices.Clone(w), func(t *trial) bool { return (t.row.defence == nil) != plain })
-		if err := some.each(ctx, func(ctx context.Context, t *trial) error { return t.warm(ctx) }); err != nil {
-			return fmt.Errorf("warming up: %w", err)
-		}
+	if err := w.each(ctx, func(ctx context.Context, t *trial) error { return t.warm(ctx) }); err != nil {
+		return fmt.Errorf("warming up: %w", err)
 	}
 	playing()
-	if err := w.each(ctx, func(ctx context.Context, t *trial) error { return t.play(ctx, s.seed) }); err != nil {
-		return err
-	}
-	for _, t := range w {
-		t.result.Beside = len(w) - 1
-	}
-	return nil
+	return w.each(ctx, func(ctx context.Context, t *trial) error { return t.play(ctx, seed) })
 }
 
 func (w wave) each(ctx context.Context, step func(context.Context, *trial) error) error {
@@ -99,7 +101,7 @@ func tables(trials []*trial) (tables []*Table) {
 			continue
 		}
 		if d := t.drill; len(tables) == 0 || tables[len(tables)-1].Name != d.name {
-			table := &Table{Name: d.name, Title: d.title, Workload: d.String(), Zipf: d.zipf}
+			table := &Table{Name: d.name, Title: d.title, Workload: d.String()}
 			for _, f := range d.faults {
 				table.Faults = append(table.Faults, Span{string(f.what), seconds(f.from), seconds(f.to)})
 			}
@@ -107,7 +109,6 @@ func tables(trials []*trial) (tables []*Table) {
 		}
 		table := tables[len(tables)-1]
 		table.Rows = append(table.Rows, t.result)
-		table.compare()
 	}
 	return tables
 }

@@ -14,6 +14,7 @@ import (
 type Stream struct {
 	Rate int // requests a second
 	Pick Picker
+	From time.Duration // when it begins
 }
 
 // An Arrival is one planned request.
@@ -39,7 +40,10 @@ func Schedule(seed uint64, length time.Duration, streams []Stream) iter.Seq[Arri
 			for lot := r.IntN(total); lot >= streams[i].Rate; i++ {
 				lot -= streams[i].Rate
 			}
-			if at >= length || !yield(Arrival{at, i, streams[i].Pick(r, n)}) {
+			if at >= length {
+				return
+			}
+			if at >= streams[i].From && !yield(Arrival{at, i, streams[i].Pick(r, n)}) {
 				return
 			}
 		}

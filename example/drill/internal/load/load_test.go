@@ -9,7 +9,7 @@ import (
 )
 
 func TestScheduleDependsOnTheSeedAlone(t *testing.T) {
-	streams := []Stream{{1000, Uniform(50)}, {1000, Unique(50)}}
+	streams := []Stream{{Rate: 1000, Pick: Uniform(50)}, {Rate: 1000, Pick: Unique(50)}}
 	schedule := Schedule(1, time.Second, streams)
 	first := slices.Collect(schedule)
 	if !slices.Equal(first, slices.Collect(schedule)) {
@@ -21,7 +21,7 @@ func TestScheduleDependsOnTheSeedAlone(t *testing.T) {
 }
 
 func TestStreamsKeepTheirRates(t *testing.T) {
-	streams := []Stream{{3000, Uniform(1)}, {0, Uniform(1)}, {1000, Uniform(1)}}
+	streams := []Stream{{Rate: 3000, Pick: Uniform(1)}, {Rate: 0, Pick: Uniform(1)}, {Rate: 1000, Pick: Uniform(1)}}
 	var counts [3]float64
 	for a := range Schedule(1, 20*time.Second, streams) {
 		counts[a.Stream]++
@@ -35,7 +35,7 @@ func TestStreamsKeepTheirRates(t *testing.T) {
 
 func TestUniqueNeverRepeats(t *testing.T) {
 	last := 99
-	for a := range Schedule(1, time.Second, []Stream{{1000, Unique(100)}}) {
+	for a := range Schedule(1, time.Second, []Stream{{Rate: 1000, Pick: Unique(100)}}) {
 		if a.ID <= last {
 			t.Fatalf("id %d after %d", a.ID, last)
 		}
@@ -45,7 +45,7 @@ func TestUniqueNeverRepeats(t *testing.T) {
 
 func TestZipfFallsWithRank(t *testing.T) {
 	var counts [10]float64
-	for a := range Schedule(1, time.Second, []Stream{{200_000, Zipf(len(counts))}}) {
+	for a := range Schedule(1, time.Second, []Stream{{Rate: 200_000, Pick: Zipf(len(counts))}}) {
 		counts[a.ID]++
 	}
 	for k, n := range counts {
@@ -69,7 +69,7 @@ func TestPlay(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				start := time.Now().Add(-tc.behind)
-				pace := Play(t.Context(), start, Schedule(1, time.Second, []Stream{{100, Uniform(1)}}), tc.maxInFlight, func(a Arrival) {
+				pace := Play(t.Context(), start, Schedule(1, time.Second, []Stream{{Rate: 100, Pick: Uniform(1)}}), tc.maxInFlight, func(a Arrival) {
 					if at := time.Since(start); at != max(a.At, tc.behind) {
 						t.Errorf("planned for %v, sent at %v", a.At, at)
 					}
@@ -91,6 +91,19 @@ func TestQuantilesErrOnTheLongSide(t *testing.T) {
 	for q, want := range map[float64]time.Duration{0.5: 500 * time.Millisecond, 0.99: 990 * time.Millisecond, 1: time.Second} {
 		if got := h.Quantile(q); got < want || got > want+want/100 {
 			t.Errorf("Quantile(%v) = %v, want %v or up to 1%% more", q, got, want)
+		}
+	}
+}
+
+func TestStreamWaitsForItsStart(t *testing.T) {
+	streams := []Stream{{Rate: 1000, Pick: Between(5, 7), From: time.Second}}
+	arrivals := slices.Collect(Schedule(1, 2*time.Second, streams))
+	if n := len(arrivals); n < 900 || n > 1100 {
+		t.Errorf("%d arrivals in the stream's one second, want about 1000", n)
+	}
+	for _, a := range arrivals {
+		if a.At < time.Second || a.ID < 5 || a.ID > 6 {
+			t.Fatalf("%+v, want id 5 or 6 after 1 s", a)
 		}
 	}
 }

@@ -31,3 +31,18 @@ func Zipf(keys int) Picker {
 func Unique(first int) Picker {
 	return func(_ *rand.Rand, n int) int { return first + n }
 }
+
+// Between picks evenly among the ids from first up to, but not including, end.
+func Between(first, end int) Picker {
+	return func(r *rand.Rand, _ int) int { return first + r.IntN(end-first) }
+}
+
+// Either asks one of two pickers, at even odds.
+func Either(a, b Picker) Picker {
+	return func(r *rand.Rand, n int) int {
+		if r.IntN(2) == 0 {
+			return a(r, n)
+		}
+		return b(r, n)
+	}
+}

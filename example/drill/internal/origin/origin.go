@@ -1,105 +1,152 @@
-// Package origin models the database behind a cache: a pool of connections
-// with a queue in front, which slows down as the queue grows.
+// Package origin is the database as the app sees it: a pool of connections on
+// each instance, with meters on what runs and what waits.
 package origin
 
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 )
 
 const (
-	// Pool is the number of connections.
-	Pool = 50
-	// Service is how long a page's query takes while nobody queues.
-	Service = 10 * time.Millisecond
-	// MaxSlowdown is how many times longer a query takes once Saturation
-	// callers queue. Up to there it rises in a straight line.
-	MaxSlowdown = 4
-	// Saturation is the length of queue at which the slowdown is complete.
-	Saturation = 1000
+	// PoolSize is the connections of one instance. It is HikariCP's default.
+	PoolSize = 10
+	// Products is the size of the catalog: the ids below it exist.
+	Products = 50_000
 )
 
-// ErrDown is the answer of an origin that has been told to fail.
-var ErrDown = errors.New("the origin is down")
+// A Query is what one request asks of the database.
+type Query struct {
+	Kind Kind
+	ID   int
+}
 
-// An Origin answers at once and counts nothing until Open, so that a warm-up
-// writes its keys together and is no part of the figures.
+// A Kind is one of the shop's statements.
+type Kind int
+
+// A missing Product costs as much as one that exists: both pages list best sellers.
+const (
+	Product  Kind = iota // the unit of capacity
+	Category             // costs about as much as a Product
+	Sale                 // a report over all sales, which is slow
+	Account              // one customer's purchases
+	Order                // a write
+)
+
+var (
+	// ErrNotFound is the answer for a product that doesn't exist.
+	ErrNotFound = errors.New("no such product")
+	// ErrDown is the answer of an origin that has been told to fail.
+	ErrDown = errors.New("the origin is down")
+)
+
+// A Database is simulated, or a real one.
+type Database interface {
+	Connect(context.Context) (Conn, error)
+}
+
+// A Conn runs one query at a time.
+type Conn interface {
+	Run(context.Context, Query) error
+	Close()
+}
+
+// An Origin is one row's use of a Database. Until Open it answers at once and
+// counts nothing, so that a warm-up writes its keys together.
 type Origin struct {
-	pool chan struct{}
-	down atomic.Bool
+	// Waiting has every call, until it gets a connection. Active has it from then on.
+	Waiting, Active Meter
 
-	mu             sync.Mutex
-	opened         time.Time
-	calls          Timeline
-	inside, atOnce int // queued or running: now, and at most
+	db         Database
+	conns      []Conn
+	open, down atomic.Bool
+	failures   atomic.Int64
 }
 
 // New returns an Origin.
-func New() *Origin { return &Origin{pool: make(chan struct{}, Pool)} }
+func New(db Database) *Origin { return &Origin{db: db} }
 
-// Open starts a run that is planned to take length.
-func (o *Origin) Open(start time.Time, length time.Duration) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.opened, o.calls = start, make(Timeline, length/Tick)
+// Open starts a run.
+func (o *Origin) Open(start time.Time) {
+	o.Waiting.Start(start)
+	o.Active.Start(start)
+	o.open.Store(true)
 }
 
-// SetDown makes queries fail after their service time, or work again.
+// SetDown makes queries fail after they have run, or work again.
 func (o *Origin) SetDown(down bool) { o.down.Store(down) }
 
-// Query waits for a connection until ctx ends, and then holds it for cost
-// times the slowdown. Like a database, it finishes a query that it has begun.
-func (o *Origin) Query(ctx context.Context, cost time.Duration) error {
-	if !o.arrive() {
+// Failures counts the queries that the database failed for reasons of its own.
+func (o *Origin) Failures() int { return int(o.failures.Load()) }
+
+// Close waits for no query: call it once the pools are idle.
+func (o *Origin) Close() {
+	for _, c := range o.conns {
+		c.Close()
+	}
+}
+
+// A Pool is one instance's connections. Callers get them in the order that they came.
+type Pool struct {
+	origin *Origin
+	idle   chan Conn
+}
+
+// NewPool opens PoolSize connections.
+func (o *Origin) NewPool(ctx context.Context) (*Pool, error) {
+	p := &Pool{o, make(chan Conn, PoolSize)}
+	for range PoolSize {
+		c, err := o.db.Connect(ctx)
+		if err != nil {
+			return nil, err
+		}
+		o.conns = append(o.conns, c)
+		p.idle <- c
+	}
+	return p, nil
+}
+
+// Query waits for a connection until ctx ends, and runs q on it.
+func (p *Pool) Query(ctx context.Context, q Query) error {
+	o := p.origin
+	if !o.open.Load() {
 		return nil
 	}
-	defer o.leave()
-	select {
-	case o.pool <- struct{}{}:
-		defer func() { <-o.pool }()
-	case <-ctx.Done():
-		return ctx.Err()
+	conn, err := p.acquire(ctx)
+	if err != nil {
+		return err
 	}
-	time.Sleep(time.Duration(float64(cost) * o.slowdown()))
+	defer func() { p.idle <- conn }()
+	o.Active.Enter()
+	defer o.Active.Leave()
+
+	err = conn.Run(ctx, q)
+	if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		o.failures.Add(1)
+	}
 	if o.down.Load() {
 		return ErrDown
 	}
-	return nil
+	return err
 }
 
-// arrive counts a call when it is made, not when it is served, or a saturated
-// pool would hide the demand.
-func (o *Origin) arrive() (open bool) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.opened.IsZero() {
-		return false
+// acquire counts a call when it is made, not when it is served, or a full pool
+// would hide the demand.
+func (p *Pool) acquire(ctx context.Context) (Conn, error) {
+	waiting := &p.origin.Waiting
+	select {
+	case conn := <-p.idle:
+		waiting.Pass()
+		return conn, nil
+	default:
 	}
-	o.calls.add(time.Since(o.opened))
-	o.inside++
-	o.atOnce = max(o.atOnce, o.inside)
-	return true
-}
-
-func (o *Origin) leave() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.inside--
-}
-
-func (o *Origin) slowdown() float64 {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	queued := min(max(o.inside-Pool, 0), Saturation)
-	return 1 + (MaxSlowdown-1)*float64(queued)/Saturation
-}
-
-// Load returns when calls were made, and the most that were queued or running at once.
-func (o *Origin) Load() (calls Timeline, atOnce int) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return append(Timeline(nil), o.calls...), o.atOnce
+	waiting.Enter()
+	defer waiting.Leave()
+	select {
+	case conn := <-p.idle:
+		return conn, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }

@@ -9,12 +9,22 @@ import (
 	"time"
 )
 
+func newPool(t *testing.T) (*Origin, *Pool) {
+	t.Helper()
+	o := New(NewSimulated())
+	p, err := o.NewPool(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return o, p
+}
+
 // burst makes n queries at once, and returns how long the last took on synctest's clock.
-func burst(ctx context.Context, o *Origin, n int) time.Duration {
+func burst(ctx context.Context, p *Pool, n int) time.Duration {
 	start := time.Now()
 	var queries sync.WaitGroup
 	for range n {
-		queries.Go(func() { _ = o.Query(ctx, Service) })
+		queries.Go(func() { _ = p.Query(ctx, Query{Kind: Product}) })
 	}
 	queries.Wait()
 	return time.Since(start)
@@ -22,43 +32,47 @@ func burst(ctx context.Context, o *Origin, n int) time.Duration {
 
 func TestWarmupIsFreeAndUncounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		o := New()
-		took := burst(t.Context(), o, 2*Pool)
-		if calls, _ := o.Load(); took != 0 || calls.Total() != 0 {
-			t.Errorf("took %v, counted %d", took, calls.Total())
+		o, p := newPool(t)
+		if took := burst(t.Context(), p, 2*PoolSize); took != 0 || o.Waiting.Calls().Total() != 0 {
+			t.Errorf("took %v, counted %d", took, o.Waiting.Calls().Total())
 		}
 	})
 }
 
-func TestOverloadQueuesAndSlows(t *testing.T) {
+func TestOverloadWaitsForThePool(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		o := New()
-		o.Open(time.Now(), 0)
-		if took := burst(t.Context(), o, Pool); took != Service {
-			t.Errorf("a full pool took %v, want %v", took, Service)
+		o, p := newPool(t)
+		o.Open(time.Now())
+		const n = 3 * SimulatedCapacity
+		if took := burst(t.Context(), p, n); took != 3*time.Second {
+			t.Errorf("three seconds of work took %v", took)
 		}
-		const rounds = 100
-		if took := burst(t.Context(), o, rounds*Pool); took < (MaxSlowdown-1)*rounds*Service || took > MaxSlowdown*rounds*Service {
-			t.Errorf("%d pools took %v, want nearly %v", rounds, took, MaxSlowdown*rounds*Service)
-		}
-		if calls, atOnce := o.Load(); calls.Peak() != (rounds+1)*Pool || atOnce != rounds*Pool {
-			t.Errorf("peak %d, %d at once: the queue hid the demand", calls.Peak(), atOnce)
+		if peak, active, waiting := o.Waiting.Calls().Peak(), o.Active.Most(), o.Waiting.Most(); peak != n || active != PoolSize || waiting != n-PoolSize {
+			t.Errorf("peak %d, %d active and %d waiting; want %d, %d and the rest", peak, active, waiting, n, PoolSize)
 		}
 	})
 }
 
-func TestQueuedCallerGivesUp(t *testing.T) {
+func TestWaitingCallerGivesUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		o := New()
-		o.Open(time.Now(), 0)
+		o, p := newPool(t)
+		o.Open(time.Now())
 		var running sync.WaitGroup
 		defer running.Wait()
-		running.Go(func() { burst(t.Context(), o, Pool) })
+		running.Go(func() { burst(t.Context(), p, PoolSize) })
 		synctest.Wait()
-		ctx, cancel := context.WithTimeout(t.Context(), Service/2)
+		ctx, cancel := context.WithTimeout(t.Context(), slice/2)
 		defer cancel()
-		if err := o.Query(ctx, Service); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("Query = %v", err)
+		if err := p.Query(ctx, Query{Kind: Product}); !errors.Is(err, context.DeadlineExceeded) || o.Failures() > 0 {
+			t.Errorf("Query = %v, with %d failures", err, o.Failures())
+		}
+	})
+}
+
+func TestCapacityOfTheSimulatedDatabase(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		if got, err := Capacity(t.Context(), NewSimulated(), 3*time.Second); got != SimulatedCapacity || err != nil {
+			t.Errorf("Capacity = %d, %v; want %d", got, err, SimulatedCapacity)
 		}
 	})
 }
