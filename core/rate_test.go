@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"context"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"sync"
@@ -161,6 +162,33 @@ func TestWaitingClientsGoBeforeBackgroundWork(t *testing.T) {
 		if t.Logf("background work got %.0f%% of the calls", 100*share); !(share <= 0.1) {
 			t.Fatalf("background work got %.0f%% of the calls", 100*share)
 		}
+	})
+}
+
+// Every instance queues the same refreshes, and now and then a miss has to wait for its window.
+func TestRefreshesGetTheRateThatClientsLeave(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		const pages, rate, misses, seconds = 150, 21, 10, 8
+		s := newShop(t).withRedis()
+		s.Options.Origin.Rate = rate
+		s.policy = core.Policy{TTL: 20 * time.Second, Public: true, Refresh: core.Logical, MaxStale: time.Hour}
+		instances := s.joinMany(4)
+		for i := range pages {
+			instances[0].get(shopPage(i))
+		}
+		time.Sleep(20 * time.Second)
+		calls, start := s.record(0), time.Now()
+		Spread(4*pages, 4, func(i int) { instances[i%4].get(shopPage(i / 4)) })
+		random := rand.New(rand.NewPCG(1, 2))
+		var clients sync.WaitGroup
+		for i := 0; time.Since(start) < seconds*time.Second; i++ {
+			clients.Go(func() { instances[i%4].get(shopCold()) })
+			time.Sleep(time.Duration(random.ExpFloat64() * float64(time.Second/misses)))
+		}
+		if n := len(calls()); n < rate*seconds*85/100 || n > rate*seconds*11/10 {
+			t.Errorf("%d calls in %d s with refreshes waiting, at a rate of %d", n, seconds, rate)
+		}
+		clients.Wait()
 	})
 }
 

@@ -24,9 +24,16 @@ func (t *Ticket) End(o limit.Outcome) {
 	t.LeaveGate()
 }
 
-// Return gives the ticket back from a call that says nothing of the origin: a
-// stream, or one that was never made.
+// Return gives the ticket back from a call that says nothing of the origin, such as a stream.
 func (t *Ticket) Return() { t.End(limit.Abandoned) }
+
+// Refund is Return for a call that has turned out to be needless. Another can have its share of the rate.
+func (t *Ticket) Refund() {
+	if t.gate != nil && !t.leftGate.Load() {
+		t.gate.Refund()
+	}
+	t.Return()
+}
 
 // Measure ends the call as far as the route's limit is concerned.
 func (t *Ticket) Measure(o limit.Outcome) {

@@ -19,7 +19,7 @@ func AwaitTurn(ctx context.Context, flights *coalesce.Group, origin *admit.Origi
 		role, claim := flights.Await(ctx, coalesce.Request{Lookup: look, NoWait: ticket != nil})
 		if role == coalesce.Served || role == coalesce.Refused {
 			if ticket != nil {
-				ticket.Return()
+				ticket.Refund() // every instance waits to refresh the same keys
 			}
 			return role, claim, nil
 		}

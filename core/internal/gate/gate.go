@@ -92,5 +92,12 @@ func (g *Gate) Leave() {
 	g.slots.Release(1)
 }
 
+// Refund gives a call that was admitted, and then not made, back to the rate.
+func (g *Gate) Refund() {
+	if g.pace != nil {
+		g.pace.refund()
+	}
+}
+
 // Load returns how many calls hold a slot, and how many clients wait for one.
 func (g *Gate) Load() (inside, queued int) { return int(g.inside.Load()), int(g.queued.Load()) }

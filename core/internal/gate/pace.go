@@ -20,6 +20,7 @@ type pace struct {
 	refused atomic.Pointer[time.Time] // when the window was last found full
 
 	glanced atomic.Pointer[sighting]
+	spare   chan time.Time // when calls were refunded
 
 	// One caller at a time asks, for itself and those behind it.
 	turn      *semaphore.Weighted
@@ -30,8 +31,10 @@ type pace struct {
 	announced time.Time // when the fleet was last told that clients wait here
 }
 
+const maxSpare = 64
+
 func newPace(rate int) *pace {
-	p := &pace{quota: NewQuota(), rate: rate, turn: semaphore.NewWeighted(1)}
+	p := &pace{quota: NewQuota(), rate: rate, turn: semaphore.NewWeighted(1), spare: make(chan time.Time, maxSpare)}
 	p.refused.Store(&time.Time{})
 	p.glanced.Store(&sighting{})
 	return p
@@ -39,7 +42,7 @@ func newPace(rate int) *pace {
 
 // window returns the limit and length of a window, for one of n equal shares of the rate.
 func (p *pace) window(n int) (limit int64, period time.Duration) {
-	limit = int64((p.rate + 20*n - 1) / (20 * n))
+	limit = int64(max((p.rate/(10*n)+1)/2, 1))
 	return limit, time.Duration(limit) * time.Duration(n) * time.Second / time.Duration(p.rate)
 }
 
@@ -60,12 +63,15 @@ func (p *pace) takes(calls int64) time.Duration {
 func (p *pace) wait(ctx context.Context, shared Shared) bool {
 	p.waiting.Add(1)
 	defer p.waiting.Add(-1)
+	began := time.Now()
+	_, period := p.window(1)
 	if p.turn.Acquire(ctx, 1) != nil {
 		return false
 	}
 	defer p.turn.Release(1)
 	for !p.take(shared) {
-		if time.Since(p.announced) > glance {
+		// To wait for the next window is usual, even when most of the rate goes unused.
+		if time.Since(began) > 2*period && time.Since(p.announced) > glance {
 			p.announced = time.Now()
 			_, _ = shared.Count("waiting", 1, waitingWindow) // alone, it has nobody to tell
 		}
@@ -76,7 +82,7 @@ func (p *pace) wait(ctx context.Context, shared Shared) bool {
 	return true
 }
 
-// Instances tell each other, through a counter, that clients are waiting for the rate.
+// Instances tell each other, through a counter, that clients need the whole rate.
 const glance = 25 * time.Millisecond
 
 var waitingWindow = limiter.Rate{Limit: 1, Period: 400 * time.Millisecond}
@@ -86,7 +92,7 @@ type sighting struct {
 	waiting bool
 }
 
-// wanted reports whether clients of some instance have lately waited for the rate.
+// wanted reports whether clients of some instance have lately queued for the rate.
 func (p *pace) wanted(shared Shared) bool {
 	s := p.glanced.Load()
 	if time.Since(s.at) > 4*glance && p.glanced.CompareAndSwap(s, &sighting{time.Now(), s.waiting}) {
@@ -99,6 +105,9 @@ func (p *pace) wanted(shared Shared) bool {
 
 // try takes a call from the rate if it has room.
 func (p *pace) try(ctx context.Context, shared Shared) bool {
+	if p.takeSpare() {
+		return true
+	}
 	if time.Since(*p.refused.Load()) < 4*p.pause() {
 		return false
 	}
@@ -109,6 +118,27 @@ func (p *pace) try(ctx context.Context, shared Shared) bool {
 	}
 	defer p.turn.Release(1)
 	return p.take(shared)
+}
+
+// refund gives back a call that was not made, for use within one window's time.
+func (p *pace) refund() {
+	select {
+	case p.spare <- time.Now():
+	default:
+	}
+}
+
+func (p *pace) takeSpare() bool {
+	for _, period := p.window(1); ; {
+		select {
+		case at := <-p.spare:
+			if time.Since(at) <= period {
+				return true
+			}
+		default:
+			return false
+		}
+	}
 }
 
 func (p *pace) take(shared Shared) bool {

@@ -250,10 +250,12 @@ type Usage struct {
 
 // Usage returns how full m is.
 func (m *Memory) Usage() Usage {
-	usage := Usage{NotFoundBytes: int64(m.missing.WeightedSize()), Evictions: m.evictions.Load()}
+	var usage Usage
 	for _, p := range m.partitions() {
+		p.CleanUp() // otter evicts a little later than it stores
 		usage.Entries, usage.Bytes = usage.Entries+p.EstimatedSize(), usage.Bytes+int64(p.WeightedSize())
 	}
+	usage.NotFoundBytes, usage.Evictions = int64(m.missing.WeightedSize()), m.evictions.Load()
 	return usage
 }
 
