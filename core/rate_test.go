@@ -134,7 +134,7 @@ func (s *shop) backgroundShare(warming, serving *instance) float64 {
 		}
 	})
 	all := slices.DeleteFunc(calls(), func(c shopCall) bool {
-		return c.at.Sub(start) < 100*time.Millisecond || c.at.Sub(start) > time.Second
+		return c.at.Sub(start) < 400*time.Millisecond || c.at.Sub(start) > time.Second // the fleet hears of a queue after 300 ms
 	})
 	n := len(all)
 	return float64(len(slices.DeleteFunc(all, func(c shopCall) bool { return !c.background }))) / float64(n)
@@ -168,7 +168,7 @@ func TestWaitingClientsGoBeforeBackgroundWork(t *testing.T) {
 // Every instance queues the same refreshes, and now and then a miss has to wait for its window.
 func TestRefreshesGetTheRateThatClientsLeave(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		const pages, rate, misses, seconds = 150, 21, 10, 8
+		const pages, rate, misses, seconds = 100, 21, 10, 6
 		s := newShop(t).withRedis()
 		s.Options.Origin.Rate = rate
 		s.policy = core.Policy{TTL: 20 * time.Second, Public: true, Refresh: core.Logical, MaxStale: time.Hour}

@@ -49,9 +49,9 @@ func expiries(c capacity, zipf bool) drill {
 	}
 	// No refresh is due before the first expiry, and the last must be done by
 	// TTL + MaxStale. That alone takes 1.11 times the even rate. Rate is for all
-	// routes, so the bystanders' misses come on top.
+	// routes, and the bystanders' misses come at random, so they get the same margin.
 	even := float64(w.keys) / (ttl + maxStale).Seconds()
-	all := tuning{jitter: wideJitter, maxStale: maxStale, warm: true, rate: int(1.35*even) + w.rate(browse)/2}
+	all := tuning{jitter: wideJitter, maxStale: maxStale, warm: true, rate: int(1.35 * (even + float64(w.rate(browse))/2))}
 
 	d := drill{name: "expiries", title: "Pages expire again and again", workload: w, wave: 1, rows: []row{
 		plainRow,

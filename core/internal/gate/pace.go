@@ -71,7 +71,7 @@ func (p *pace) wait(ctx context.Context, shared Shared) bool {
 	defer p.turn.Release(1)
 	for !p.take(shared) {
 		// To wait for the next window is usual, even when most of the rate goes unused.
-		if time.Since(began) > 2*period && time.Since(p.announced) > glance {
+		if time.Since(began) > 4*period && time.Since(p.announced) > glance {
 			p.announced = time.Now()
 			_, _ = shared.Count("waiting", 1, waitingWindow) // alone, it has nobody to tell
 		}
