@@ -68,9 +68,9 @@ func (m *Mount) Hit(call *Call) bool {
 
 func (m *Mount) hit(call *Call, depth uint8, s *scratch) bool {
 	c, route := m.cache, m.routeFor(call.Pattern)
+	k, traits, reason := m.appendKey(s.key[:0], route, depth, call)
 	now, visit, book := c.clock.Now(), s.visit(), notes.Of(call.Request)
 	call.lot = s.random
-	k, traits, reason := m.appendKey(s.key[:0], route, depth, call)
 	if reason != why.None || m.policy.HonorRequest && traits&key.HasDirectives != 0 {
 		return false
 	}
@@ -165,8 +165,11 @@ func (m *Mount) exempts(call *Call) why.Reason {
 func (m *Mount) appendKey(b []byte, route *route, depth uint8, call *Call) ([]byte, key.Traits, why.Reason) {
 	r, outer := call.Request, call.Writer.Header()
 	m.findScope(call)
-	start := route.key.At(depth)
-	b, traits, reason := m.keys.Append(b, &start, r, call.body, call.Scope, outer)
+	start := &route.key
+	if depth > 0 {
+		start = new(start.At(depth))
+	}
+	b, traits, reason := m.keys.Append(b, start, r, call.body, call.Scope, outer)
 	switch {
 	case call.Scoped && call.Scope == "" && !m.policy.Public:
 		reason = why.EmptyScope

@@ -33,8 +33,9 @@ func NewWithConfig(cache *core.Cache, cfg Config) gin.HandlerFunc {
 	}
 	mount := cache.Mount(cfg.Policy)
 	return func(c *gin.Context) {
-		call := core.Call{Writer: c.Writer, Request: c.Request, Pattern: c.FullPath(), Skip: cfg.Skip != nil && cfg.Skip(c)}
-		call.Unmatched = call.Pattern == ""
+		var call core.Call // a literal would be built, and then copied
+		call.Writer, call.Request, call.Pattern = c.Writer, c.Request, c.FullPath()
+		call.Unmatched, call.Skip = call.Pattern == "", cfg.Skip != nil && cfg.Skip(c)
 		if cfg.Scope != nil && !call.Skip {
 			call.Scoped, call.Scope = true, cfg.Scope(c)
 		}

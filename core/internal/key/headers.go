@@ -14,6 +14,9 @@ func (k *Rules) appendHeaders(b []byte, r *http.Request, scoped bool, outer http
 	var traits Traits
 	keyed := make([]field, 0, 16)
 	for name, lines := range r.Header {
+		if k.Public && !mayMatterToPublic(name) {
+			continue
+		}
 		kind := header.KindOf(name)
 		switch kind {
 		case header.Client, header.Address, header.RequestID:

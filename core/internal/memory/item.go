@@ -131,7 +131,8 @@ func (t *template) fits(e *entry.Entry) bool {
 
 func (it *item) hasKey(k []byte) bool {
 	start, end := len(it.site), len(it.site)+int(it.keySize)
-	return len(k) == end+len(it.headers) && string(k[start:end]) == string(it.data[:it.keySize]) && string(k[:start]) == it.site && string(k[end:]) == it.headers
+	return len(k) == end+len(it.headers) && string(k[start:end]) == string(it.data[:it.keySize]) && string(k[:start]) == it.site &&
+		(it.headers == "" || string(k[end:]) == it.headers)
 }
 
 // resource returns the item's key without its headers.
@@ -143,10 +144,10 @@ func (it *item) name(i int) entry.Name {
 
 // A Buffer is room for an entry that is needed only briefly.
 type Buffer struct {
-	entry    entry.Entry
-	template *template // that entry and fields have been set from
-	fields   entry.Fields
-	names    []entry.Name
+	entry  entry.Entry
+	item   *item // that the rest has been set from
+	fields entry.Fields
+	names  []entry.Name
 }
 
 // entry returns the item's entry, which may be in b. Without a buffer it allocates one, if it needs it.
@@ -158,19 +159,27 @@ func (it *item) entry(b *Buffer) *entry.Entry {
 	if b == nil {
 		b = new(Buffer)
 	}
+	if b.item != it {
+		b.unpack(it)
+	}
 	e := &b.entry
-	if b.template != it.template {
-		b.template, *e = it.template, it.Entry
-		if it.packed && it.etagAt >= 0 {
+	if e.Expires, e.Flags = clock.Time(it.expires.Load()), it.Flags; soft {
+		e.Flags |= entry.Expired
+	}
+	return e
+}
+
+// unpack sets what never changes of an item's entry.
+func (b *Buffer) unpack(it *item) {
+	e := &b.entry
+	if b.item == nil || b.item.template != it.template {
+		if *e = it.Entry; it.packed && it.etagAt >= 0 {
 			b.fields = append(b.fields[:0], it.Fields...)
 			e.Fields = slices.Clip(b.fields)
 		}
 	}
-	if e.Expires, e.Flags = clock.Time(it.expires.Load()), it.Flags; soft {
-		e.Flags |= entry.Expired
-	}
-	if !it.packed {
-		return e
+	if b.item = it; !it.packed {
+		return
 	}
 
 	b.names = b.names[:0]
@@ -186,7 +195,6 @@ func (it *item) entry(b *Buffer) *entry.Entry {
 	if it.etagAt >= 0 {
 		b.fields[it.etagAt].Values = it.etag[:]
 	}
-	return e
 }
 
 // weight estimates the heap that an item holds, otter's part included.
