@@ -214,8 +214,11 @@ type HotURL struct {
 }
 
 // Hot returns up to n of the cached URLs that this instance's clients ask for
-// most, the hottest first, in a form that Warm takes. Older traffic counts for
-// less, and URLs under a Scope are left out. It visits every entry in memory.
+// most, the hottest first, in a form that Warm takes. It visits every entry in memory.
+//
+// Counts are estimates, and those of entries that have left memory are halved every
+// 30 min. It tracks some 16,000 URLs of up to 1 KiB, and leaves out "not found",
+// those under a Scope and those with a token.
 func (c *Cache) Hot(n int) []HotURL {
 	counts := c.store.Memory.Hot(n)
 	urls := make([]HotURL, len(counts))

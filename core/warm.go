@@ -30,8 +30,9 @@ type WarmOptions struct {
 // or an absolute URL. An entry's jitter comes from its key, so expiries are
 // even, and the same in each run.
 //
-// It returns when the entries are in Redis; those lost to a short outage are
-// fetched again. The error is nil unless the options are bad, ctx ended, some
+// It returns when the entries are in Redis. If that falters it waits up to 2 s,
+// and at the end fetches again up to 16,384 URLs that were lost.
+// The error is nil unless the options are bad, ctx ended, some
 // URL is Failed, Mismatched or LocalOnly, or none could be stored.
 func (c *Cache) Warm(ctx context.Context, urls iter.Seq[string], o WarmOptions) (WarmReport, error) {
 	root, site, err := c.enter(o.Site)
@@ -60,7 +61,7 @@ type WarmReport struct {
 	NotFound    int // answered with 404 or 410
 	Uncacheable int // answered with something that may not be stored
 	Mismatched  int // stored under a key that clients are unlikely to ask for
-	Failed      int
+	Failed      int // a 5xx, 408, 429, panic or timeout, a bad URL, or a minute without room at the origin
 
 	// LocalOnly is how many entries Redis did not take, being away or over budget.
 	LocalOnly int

@@ -2,6 +2,7 @@
 package docs_test
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -9,13 +10,15 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/seawall/seawall/core/internal/link"
 )
 
 const module = "github.com/seawall/seawall"
 
 var (
 	goBlock = regexp.MustCompile("(?ms)^```go\r?\n(.*?)^```")
-	link    = regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+	link    = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
 	unused  = regexp.MustCompile(`(?m)^(#.*|.*(declared and not used|imported and not used).*)\n`)
 )
 
@@ -30,7 +33,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"; "github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"MODULE/core"; "MODULE/core/accesslog"; "MODULE/core/admin"; "MODULE/core/bloom"; "MODULE/core/metrics"; "MODULE/core/sqltags"; "MODULE/core/values"
-	"MODULE/echomw"; "MODULE/ginmw"; "MODULE/nethttpmw"
+	"MODULE/core/tracing"; "go.opentelemetry.io/otel"; "MODULE/echomw"; "MODULE/ginmw"; "MODULE/nethttpmw"
 )
 
 func _(ctx context.Context, cache *core.Cache, rdb *redis.Client, db *sql.DB, mux *http.ServeMux, handler http.Handler,
@@ -112,8 +115,10 @@ func TestLinksLeadSomewhere(t *testing.T) {
 	texts := pages(t)
 	for page, text := range texts {
 		for _, m := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), m[1])); err != nil {
-				t.Errorf("%s: %v", page, err)
+			target := filepath.Join(filepath.Dir(page), cmp.Or(m[1], filepath.Base(page)))
+			heading := regexp.MustCompile(`(?mi)^#+ ` + strings.ReplaceAll(m[2], "-", "[ -]") + `\r?$`)
+			if text := read(t, target); m[2] != "" && !heading.MatchString(text) {
+				t.Errorf("%s: %s has no heading for #%s", page, target, m[2])
 			}
 		}
 		if !strings.HasPrefix(page, "..") && !strings.Contains(texts["../README.md"], "(docs/"+page+")") {

@@ -11,7 +11,13 @@
 // are read too. The last is a saved core.HotURL. Its count may also come first,
 // as from uniq -c. Blank lines and those that start with # are ignored.
 //
-// A table has a header such as "url,count", with commas, semicolons or tabs.
+// Of a log it counts the GETs that got 200, 203, 206 or 304, by path and query. gin logs
+// paths decoded, so an escape that browsers wouldn't make, such as %2F, is lost.
+// A list's count may be written 1520, 1,520 or 1.520. A table has a header such as
+// "url,count", with commas, semicolons or tabs. Each URL of a sitemap counts once;
+// for a sitemap index, give the sitemaps that it lists.
+//
+// Wrap a compressed log in gzip.NewReader, and join several with io.MultiReader.
 package accesslog
 
 import (

@@ -1,12 +1,3 @@
-// Package admin serves a page that says which failure a cache is facing, on
-// which route, and what helps. It also looks up, invalidates and warms URLs and
-// works the emergency switch. Scripts get the same as JSON.
-//
-//	h, err := admin.New(cache, admin.Options{Authorize: isOperator})
-//	...
-//	mux.Handle("/admin/cache/", h)
-//
-// docs/operations.md describes the page and its JSON.
 package admin
 
 import (

@@ -1,8 +1,3 @@
-// Package fleet is what the instances of a cache share: entries, leases, a log
-// of invalidations and a few counters. They share them through Redis, and no
-// other package knows a Redis command. docs/consistency.md describes the protocol.
-//
-// Without Redis an instance is a fleet of one, with the same interface.
 package fleet
 
 import (
