@@ -87,7 +87,7 @@ func TestShadowLetsAConnectionBeUpgraded(t *testing.T) {
 		})
 		conn, _, err := websocket.Dial(a.Context(), "http://"+Host+"/p", &websocket.DialOptions{HTTPClient: a.Client()})
 		a.Check(err)
-		defer conn.CloseNow()
+		defer func() { _ = conn.CloseNow() }()
 		_, message, _ := conn.Read(a.Context())
 		a.Equal("the message", string(message), "hello")
 	})

@@ -10,8 +10,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/seawall/seawall/core/internal/link"
 )
 
 const module = "github.com/seawall/seawall"
