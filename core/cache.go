@@ -1,12 +1,14 @@
 package core
 
 import (
+	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/admit"
 	"github.com/seawall/seawall/core/internal/audit"
 	"github.com/seawall/seawall/core/internal/background"
+	"github.com/seawall/seawall/core/internal/bounded"
 	"github.com/seawall/seawall/core/internal/buffers"
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/coalesce"
@@ -29,7 +31,7 @@ import (
 type Cache struct {
 	handle
 
-	options Options
+	options settings
 	clock   clock.Clock
 	tasks   *tasks.Group
 	hints   *hint.Table
@@ -52,11 +54,20 @@ type Cache struct {
 	tables  *tables.Registry
 	labels  *labels.Tags
 
-	inspected *inspected
-	emptied   atomic.Int64 // a clock.Time: when the last InvalidateAll arrived
+	inspected bounded.Cache[key.Key, []entry.Name] // the names of the entries that Inspect has lately found
+	emptied   atomic.Int64                         // a clock.Time: when the last InvalidateAll arrived
 }
 
 type handle = link.Handle
+
+// settings are the options that are needed after New. With the Redis client among them,
+// every package that mentions a Cache would compile go-redis's generic types again.
+type settings struct {
+	Namespace, Version string
+	MaxMemory, MaxBody int64
+	Origin             Origin
+	Logger             *slog.Logger
+}
 
 // New returns a Cache, or an error that names a bad option. It succeeds while
 // Redis is down, and uses it once it is up.
@@ -65,8 +76,9 @@ func New(o Options) (*Cache, error) {
 		return nil, err
 	}
 	o = o.withDefaults()
-	c := &Cache{options: o, clock: clock.New(), tasks: tasks.New(), tables: tables.New(o.Logger), labels: labels.New()}
-	c.handle, c.hints, c.inspected = link.To(hub{c}), hint.New(c.clock), newInspected()
+	c := &Cache{clock: clock.New(), tasks: tasks.New(), tables: tables.New(o.Logger), labels: labels.New()}
+	c.options = settings{Namespace: o.Namespace, Version: o.Version, MaxMemory: o.MaxMemory, MaxBody: o.MaxBody, Origin: o.Origin, Logger: o.Logger}
+	c.handle, c.hints, c.inspected = link.To(hub{c}), hint.New(c.clock), bounded.New[key.Key, []entry.Name](256)
 	c.fleet = fleet.New(fleet.Config{
 		Client: o.Redis, Namespace: o.Namespace, Version: o.Version, Budget: o.MaxRedis, Remember: max(o.LocalTTL, time.Minute),
 		Lookback: o.Settle, Clock: c.clock, Logger: o.Logger,

@@ -6,11 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/maypok86/otter/v2"
-
 	"github.com/seawall/seawall/core/internal/background"
-	"github.com/seawall/seawall/core/internal/entry"
-	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/store"
 )
 
@@ -85,11 +81,4 @@ func (w worker) inspect() Result {
 	}
 	w.cache.inspected.Set(look.Key, found.Copy.Names)
 	return w.report(w.found(found))
-}
-
-// inspected has the names of the entries that Inspect has lately found.
-type inspected = otter.Cache[key.Key, []entry.Name]
-
-func newInspected() *inspected {
-	return otter.Must(&otter.Options[key.Key, []entry.Name]{MaximumSize: 256})
 }

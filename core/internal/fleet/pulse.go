@@ -19,14 +19,27 @@ const pulseGap = 2 * heartbeat
 type Pulse struct {
 	until atomic.Int64                  // a clock.Time: the next beat comes before it
 	beat  atomic.Pointer[chan struct{}] // closed by the next beat
-	log   *log
+	redis link
 
 	suspended atomic.Pointer[chan struct{}] // see Suspend
 }
 
+// A link is a conn. As a field, that would have every package that can reach a
+// Pulse compile go-redis's generic types again, which takes two seconds.
+type link interface {
+	inUse() bool
+	waitFor(done <-chan struct{}, a *Allowance)
+}
+
+func (c *conn) inUse() bool { return c.breaker.closed() }
+
+func (c *conn) waitFor(done <-chan struct{}, a *Allowance) {
+	a.spent += c.wait(c.ctx, done, max(a.left(), 0)).charged
+}
+
 // newPulse returns a Pulse that is never missed until it runs.
-func newPulse(l *log) *Pulse {
-	p := &Pulse{log: l}
+func newPulse(redis link) *Pulse {
+	p := &Pulse{redis: redis}
 	p.until.Store(math.MaxInt64)
 	p.beat.Store(new(make(chan struct{})))
 	return p
@@ -36,7 +49,7 @@ func newPulse(l *log) *Pulse {
 func (p *Pulse) Missed(now clock.Time) bool { return int64(now) > p.until.Load() }
 
 // Behind is Missed, unless Redis is away and so has nothing to tell.
-func (p *Pulse) Behind(now clock.Time) bool { return p.Missed(now) && p.log.conn.breaker.closed() }
+func (p *Pulse) Behind(now clock.Time) bool { return p.Missed(now) && p.redis.inUse() }
 
 // Await waits for the catching up, if there is any, for as long as the allowance lasts.
 // If it is still behind then, it returns a time within the pause. Otherwise it returns zero.
@@ -45,21 +58,21 @@ func (p *Pulse) Await(a *Allowance, now clock.Time) (paused clock.Time) {
 	if now <= until {
 		return 0
 	}
-	c, a := p.log.conn, cmp.Or(a, &Allowance{})
-	if a.spent += c.wait(c.ctx, beat, max(a.left(), 0)).charged; p.Behind(now) {
+	if p.redis.waitFor(beat, cmp.Or(a, &Allowance{})); p.Behind(now) {
 		return until
 	}
 	return 0
 }
 
-func (p *Pulse) run() {
-	c := p.log.conn
+// keepPulse has p beat until the conn is closed.
+func (l *log) keepPulse(p *Pulse) {
+	c := l.conn
 	defer p.vouch(math.MaxInt64)
 	for running := true; running; running = clock.Sleep(c.ctx, heartbeat) {
 		p.obeySuspend()
 		now := c.Clock.Now()
 		for p.Missed(now) { // again, if it is paused while it catches up
-			began, err := now, p.catchUp()
+			began, err := now, l.catchUpAfterPause()
 			now = c.Clock.Now()
 			if !errors.Is(err, errPaused) && (err != nil || now.Sub(began) <= pulseGap) {
 				break
@@ -74,14 +87,14 @@ func (p *Pulse) vouch(until clock.Time) {
 	close(*p.beat.Swap(new(make(chan struct{}))))
 }
 
-// catchUp also tries a Redis that was away before the pause, but not for long.
-func (p *Pulse) catchUp() error {
-	c, timeout := p.log.conn, backgroundTimeout
+// catchUpAfterPause also tries a Redis that was away before the pause, but not for long.
+func (l *log) catchUpAfterPause() error {
+	c, timeout := l.conn, backgroundTimeout
 	if !c.breaker.closed() {
 		timeout = allowance
 	}
-	r, _ := p.log.enqueue(nil)
-	return p.log.await(c.ctx, r, timeout)
+	r, _ := l.enqueue(nil)
+	return l.await(c.ctx, r, timeout)
 }
 
 // Suspend stops the pulse and the reading of the log until resume is called.

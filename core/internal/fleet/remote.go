@@ -30,7 +30,7 @@ type remote struct {
 func newRemote(cfg Config) *remote {
 	c := newConn(cfg)
 	r := &remote{conn: c, log: newLog(c), leases: newLeases(c)}
-	r.members, r.pulse = newMembers(c, r.log), newPulse(r.log)
+	r.members, r.pulse = newMembers(c, r.log), newPulse(c)
 	r.entries = newEntries(c, r.log, r.leases, r.peers)
 	return r
 }
@@ -50,7 +50,7 @@ func (r *remote) Join(self Instance) {
 		lane.start()
 	}
 	for _, loop := range []func(){
-		follower.run, r.pulse.run, bus.listen, leases.renew, entries.writer.run, entries.catalog.run,
+		follower.run, func() { r.log.keepPulse(r.pulse) }, bus.listen, leases.renew, entries.writer.run, entries.catalog.run,
 		func() { entries.survey.run(surveyed) }, func() { r.conn.watch(log.stall) },
 	} {
 		r.conn.running.Go(loop)

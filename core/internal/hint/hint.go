@@ -7,8 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/maypok86/otter/v2"
-
+	"github.com/seawall/seawall/core/internal/bounded"
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/why"
@@ -50,7 +49,7 @@ const maxHints = 1 << 15
 type Table struct {
 	seed  maphash.Seed
 	clock clock.Clock
-	known *otter.Cache[subject, fact]
+	known bounded.Cache[subject, fact]
 	// used has a bit for each hint that has ever been set. Most apps never need most of them.
 	used atomic.Uint32
 }
@@ -67,7 +66,7 @@ type subject struct {
 
 // New returns an empty Table.
 func New(c clock.Clock) *Table {
-	return &Table{seed: maphash.MakeSeed(), clock: c, known: otter.Must(&otter.Options[subject, fact]{MaximumSize: maxHints})}
+	return &Table{seed: maphash.MakeSeed(), clock: c, known: bounded.New[subject, fact](maxHints)}
 }
 
 func (t *Table) subject(k key.Key, h Hint) subject {

@@ -5,8 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maypok86/otter/v2"
-
+	"github.com/seawall/seawall/core/internal/bounded"
 	"github.com/seawall/seawall/core/internal/entry"
 )
 
@@ -14,11 +13,11 @@ const maxTags, maxLength = 1 << 15, 100
 
 // Tags are the tags that handlers and loaders on this instance have lately given. It is safe for concurrent use.
 type Tags struct {
-	texts *otter.Cache[entry.Name, string]
+	texts bounded.Cache[entry.Name, string]
 }
 
 // New returns an empty Tags.
-func New() *Tags { return &Tags{otter.Must(&otter.Options[entry.Name, string]{MaximumSize: maxTags})} }
+func New() *Tags { return &Tags{bounded.New[entry.Name, string](maxTags)} }
 
 // Learn notes some tags.
 func (t *Tags) Learn(tags []string) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
+	"github.com/seawall/seawall/core/internal/bounded"
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/key"
@@ -25,7 +26,7 @@ type Memory struct {
 	clock clock.Clock
 	// What a flood can bring has partitions of its own, so that it can't push out
 	// real pages: "not found" and, once pages is full, what is asked for the first time.
-	pages, missing, newcomers *partition
+	pages, missing, newcomers partition
 	pagesRoom                 atomic.Int64 // in bytes
 	seen                      *recent.Set  // the keys that have been put
 	variants                  variants
@@ -40,7 +41,7 @@ type Memory struct {
 
 // A partition is keyed by hash so that a look-up needs no string. Items hold the
 // whole key, which makes a collision a miss.
-type partition = otter.Cache[uint64, *item]
+type partition = bounded.Cache[uint64, *item]
 
 // New returns a Memory that holds up to size bytes, of which "not found" gets a tenth and newcomers a twentieth.
 func New(size int64, c clock.Clock) *Memory {
@@ -61,7 +62,7 @@ func New(size int64, c clock.Clock) *Memory {
 }
 
 // newPartition returns a partition that adds to room, if that is set, the weight of what leaves it.
-func (m *Memory) newPartition(size int64, room *atomic.Int64) *partition {
+func (m *Memory) newPartition(size int64, room *atomic.Int64) partition {
 	return otter.Must(&otter.Options[uint64, *item]{
 		MaximumWeight: uint64(max(size, 1)),
 		Weigher:       func(_ uint64, it *item) uint32 { return it.weight() },
@@ -204,9 +205,9 @@ func (m *Memory) worth(it *item) uint32 {
 	return it.asked.Load()
 }
 
-func (m *Memory) partitions() [3]*partition { return [...]*partition{m.pages, m.newcomers, m.missing} }
+func (m *Memory) partitions() [3]partition { return [...]partition{m.pages, m.newcomers, m.missing} }
 
-func (m *Memory) removeFromAllBut(home *partition, hash uint64) {
+func (m *Memory) removeFromAllBut(home partition, hash uint64) {
 	for _, p := range m.partitions() {
 		if _, has := p.GetEntryQuietly(hash); has && p != home {
 			p.Invalidate(hash)
@@ -216,7 +217,7 @@ func (m *Memory) removeFromAllBut(home *partition, hash uint64) {
 
 // allPages yields the items that are not "not found", in the order of their hashes.
 func (m *Memory) allPages(yield func(*item) bool) {
-	for _, p := range [...]*partition{m.pages, m.newcomers} {
+	for _, p := range [...]partition{m.pages, m.newcomers} {
 		for it := range p.Values() {
 			if !yield(it) {
 				return

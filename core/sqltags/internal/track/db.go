@@ -13,6 +13,7 @@ import (
 	"github.com/maypok86/otter/v2"
 
 	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/internal/bounded"
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/link"
@@ -49,7 +50,7 @@ type DB struct {
 // A catalogue is a schema as it was read, and the plans that go by it.
 type catalogue struct {
 	*schema.Schema
-	plans   *otter.Cache[string, *plan.Plan]
+	plans   bounded.Cache[string, *plan.Plan]
 	known   bool   // it has been read, and isn't just empty
 	changes uint64 // the count of DDL that it reflects
 	others  uint64 // and of that, what didn't come through this DB
