@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -194,6 +195,22 @@ func TestMountThatSkipsARequestDoesNotDecideForIt(t *testing.T) {
 }
 
 // The race detector is what checks this, beyond the answers.
+// A TimeoutHandler can do this too, if its time is up just as the inner mount is reached.
+func TestResponseThatStartedBeforeAnInnerMountTookOverKeepsItsHeader(t *testing.T) {
+	Table(t, map[string]bool{"held": false, "flushed": true}, func(a *App, flushes bool) {
+		inner := a.Endpoint(checked, Text("page"))
+		a.Root = nethttpmw.New(a.Cache(), checked)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Retry-After", "1")
+			w.WriteHeader(http.StatusServiceUnavailable)
+			inner.ServeHTTP(httptest.NewRecorder(), r)
+			if _, _ = io.WriteString(w, "late"); flushes {
+				w.(http.Flusher).Flush()
+			}
+		}))
+		a.Get("/p").Is(503, "late").Has("Retry-After: 1")
+	})
+}
+
 func TestMountsOnEitherSideOfATimeoutHandler(t *testing.T) {
 	for _, late := range []string{"the handler", "the inner mount"} {
 		t.Run(late, func(t *testing.T) {

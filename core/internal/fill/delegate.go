@@ -26,18 +26,24 @@ func (c *Call) Delegate(r *http.Request) (restored *http.Request, hidCredentials
 }
 
 // relay is decide for a call that has been delegated.
-func (c *Call) relay(event capture.Event, r capture.Response) capture.Mode {
-	if event == capture.Started {
+func (c *Call) relay(r capture.Response) capture.Mode {
+	c.relayHeader(r)
+	return capture.Pass
+}
+
+// relayHeader sends the header once. The response may have started, and been held, before the call was delegated.
+func (c *Call) relayHeader(r capture.Response) {
+	if r.Written && !c.client.headerSent {
+		c.client.headerSent = true
 		r.Fields.Apply(c.client.header())
 		c.order.Writer.WriteHeader(r.Status)
 	}
-	return capture.Pass
 }
 
 // relayEnd is conclude for a call that has been delegated.
 func (c *Call) relayEnd() {
 	r := c.recorder.SoFar()
-	if !r.Written {
+	if c.relayHeader(r); !r.Written {
 		r.Fields.Apply(c.client.header())
 	}
 	c.recorder.Finish(r.Body)

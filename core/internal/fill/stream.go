@@ -26,7 +26,7 @@ const bypassBuffer = 32 << 10
 func (c *Call) decide(event capture.Event, r capture.Response) capture.Mode {
 	switch {
 	case c.progress.state.Load() == delegated:
-		return c.relay(event, r)
+		return c.relay(r)
 	case event == capture.Started:
 		c.assess(r)
 		if c.verdict.Reason != why.None && c.order.Role == coalesce.Bypass && !c.order.writes() {
