@@ -1454,6 +1454,24 @@ func TestInvalidPolicyPanicsNamingTheField(t *testing.T) {
 	}
 }
 
+func TestHitThatCannotBeAuditedAllocatesNothing(t *testing.T) {
+	On(t, "gin", func(a *App) {
+		ann := func(*http.Request) string { return "ann" }
+		a.Route("/p", core.Policy{TTL: time.Hour, Refresh: core.Logical, Scope: ann}, Text("page", "Content-Type: text/plain"))
+		router, w, r := a.Router(), discard{}, httptest.NewRequest("GET", "/p", nil)
+		allocations := testing.AllocsPerRun(1, func() { // The first run, which isn't counted, gets to the first audit.
+			for range 12_000 {
+				clear(w)
+				router.ServeHTTP(w, r)
+			}
+		})
+		if !Race {
+			a.Equal("allocations", allocations, 0)
+		}
+		a.WantCalls(1)
+	})
+}
+
 func TestMemoryHitAllocatesNothing(t *testing.T) {
 	for _, framework := range []string{"gin", "nethttp"} {
 		On(t, framework, func(a *App) {

@@ -28,7 +28,11 @@ func (c client) replayOrAudit() Result {
 	// Where the policy serves a copy during its refresh, nobody waits for a check either.
 	mayWait := hit.Stale+hit.Lead == 0 && !hit.Is(entry.Pinned) && hit.Cost <= quickHandler
 	inBackground := refresher{c.request}.possible()
-	if c.nested || c.partial() || hit.Source == store.FromFlight || !c.lookup.Fresh() || !mayWait && !inBackground {
+	if c.nested || c.partial() || hit.Source == store.FromFlight || !c.lookup.Fresh() {
+		return c.replay()
+	}
+	if !mayWait && !inBackground {
+		audits.Skip(c.mount.audits, c.lot)
 		return c.replay()
 	}
 	if notes, tell := audits.FollowUp(c.auditClient); tell != nil {

@@ -211,6 +211,18 @@ func TestResponseThatStartedBeforeAnInnerMountTookOverKeepsItsHeader(t *testing.
 	})
 }
 
+func TestHijackUnderTwoMountsGetsNoHeaderFromThem(t *testing.T) {
+	Run(t, func(a *App) {
+		a.Root = nethttpmw.New(a.Cache(), checked)(a.Endpoint(checked, func(c Call) {
+			if conn, _, err := http.NewResponseController(c.W).Hijack(); err == nil {
+				_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\nraw")
+				_ = conn.Close()
+			}
+		}))
+		a.Get("/p").Is(200, "raw") // a later WriteHeader would be in the server's log
+	})
+}
+
 func TestMountsOnEitherSideOfATimeoutHandler(t *testing.T) {
 	for _, late := range []string{"the handler", "the inner mount"} {
 		t.Run(late, func(t *testing.T) {

@@ -112,9 +112,20 @@ func (r *Route) Begin(rate Rate, lot uint32, hit store.Copy) *Check {
 	if uint64(lot) >= rate.lots || hit.Is(entry.Unsettled) || !r.due(rate) || r.busy.Swap(true) {
 		return nil
 	}
+	r.postpone()
+	return &Check{route: r, hit: hit, Number: r.begun.Add(1)}
+}
+
+// Skip is Begin for a hit that can't be checked. The next ones are left alone, as after a check.
+func (r *Route) Skip(rate Rate, lot uint32) {
+	if uint64(lot) < rate.lots && r.due(rate) {
+		r.postpone()
+	}
+}
+
+func (r *Route) postpone() {
 	r.nextTime.Store(int64(r.now().Add(timeBetween)))
 	r.nextHits.Store(r.figures.Hits() + hitsBetween)
-	return &Check{route: r, hit: hit, Number: r.begun.Add(1)}
 }
 
 // Filled takes the names of a new entry, to learn whether the app invalidates the route's entries.

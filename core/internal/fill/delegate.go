@@ -28,6 +28,7 @@ func (c *Call) Delegate(r *http.Request) (restored *http.Request, hidCredentials
 // relay is decide for a call that has been delegated.
 func (c *Call) relay(r capture.Response) capture.Mode {
 	c.relayHeader(r)
+	c.client.headerSent = true // if it was hijacked first, by the handler itself
 	return capture.Pass
 }
 

@@ -86,8 +86,9 @@
 // state has its host name and Version. Receipts over an hour old go when a new instance
 // leaves its first.
 //
-// Each format starts with its version, which is 1; the catalog's is in its key. envelope.go
-// has an entry's. Numbers are big-endian, and times are microseconds on Redis's clock.
+// Each format starts with its version, which is 1, or 2 for an entry that has an owner; the
+// catalog's is in its key. envelope.go has an entry's layout.
+// Numbers are big-endian, and times are microseconds on Redis's clock.
 //
 //	record  version(1) kind(1) time(8) name(8) topic(8)
 //	token   as text: version epoch id invalidated-position {expired-position time}...

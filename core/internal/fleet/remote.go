@@ -50,7 +50,7 @@ func (r *remote) Join(self Instance) {
 		lane.start()
 	}
 	for _, loop := range []func(){
-		follower.run, func() { r.log.keepPulse(r.pulse) }, bus.listen, leases.renew, entries.writer.run, entries.catalog.run,
+		follower.run, func() { log.keepPulse(r.pulse) }, bus.listen, leases.renew, entries.writer.run, entries.catalog.run,
 		func() { entries.survey.run(surveyed) }, func() { r.conn.watch(log.stall) },
 	} {
 		r.conn.running.Go(loop)

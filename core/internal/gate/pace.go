@@ -64,14 +64,12 @@ func (p *pace) wait(ctx context.Context, shared Shared) bool {
 	p.waiting.Add(1)
 	defer p.waiting.Add(-1)
 	began := time.Now()
-	_, period := p.window(1)
 	if p.turn.Acquire(ctx, 1) != nil {
 		return false
 	}
 	defer p.turn.Release(1)
 	for !p.take(shared) {
-		// To wait for the next window is usual, even when most of the rate goes unused.
-		if time.Since(began) > 4*period && time.Since(p.announced) > glance {
+		if time.Since(began) > usualWait && time.Since(p.announced) > glance {
 			p.announced = time.Now()
 			_, _ = shared.Count("waiting", 1, waitingWindow) // alone, it has nobody to tell
 		}
@@ -83,7 +81,8 @@ func (p *pace) wait(ctx context.Context, shared Shared) bool {
 }
 
 // Instances tell each other, through a counter, that clients need the whole rate.
-const glance = 25 * time.Millisecond
+// A wait of a few windows doesn't show that: it is usual even when most of the rate goes unused.
+const glance, usualWait = 25 * time.Millisecond, 200 * time.Millisecond
 
 var waitingWindow = limiter.Rate{Limit: 1, Period: 400 * time.Millisecond}
 
