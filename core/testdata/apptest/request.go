@@ -61,6 +61,8 @@ func (a *App) Serve(req *http.Request) *Reply {
 	if a.BaseContext != nil && ctx == a.Context() {
 		ctx = a.BaseContext
 	}
+	ctx, end := context.WithCancel(ctx) // as a server does
+	defer end()
 	served := req.WithContext(ctx)
 	served.RemoteAddr = a.withPort(req.RemoteAddr)
 	w, began := httptest.NewRecorder(), time.Now()
