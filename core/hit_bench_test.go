@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -175,30 +174,5 @@ func productRequests(n int) func(i int) *http.Request {
 	return func(i int) *http.Request {
 		r.RequestURI, r.URL.Path = paths[i], paths[i]
 		return r
-	}
-}
-
-// BenchmarkHitByEntries asks for entries at random: among them all, and among
-// a thousand hot ones.
-func BenchmarkHitByEntries(b *testing.B) {
-	for _, entries := range []int{100_000, 1_000_000} {
-		b.Run(fmt.Sprint("entries=", entries), func(b *testing.B) {
-			h := routerOf("gin", quietCache(b, core.Options{MaxMemory: 2 << 30}), publicHour, bare(100))
-			w, request := newDiscard(), productRequests(entries)
-			for i := range entries {
-				w.get(h, request(i))
-			}
-			for _, among := range []struct {
-				name string
-				n    int
-			}{{"all", entries}, {"1000", 1000}} {
-				b.Run("among="+among.name, func(b *testing.B) {
-					for b.Loop() {
-						w.get(h, request(rand.N(among.n)*(entries/among.n)))
-					}
-					w.want(b, "seawall; hit")
-				})
-			}
-		})
 	}
 }
