@@ -1454,17 +1454,20 @@ func TestInvalidPolicyPanicsNamingTheField(t *testing.T) {
 	}
 }
 
-func TestHitThatCannotBeAuditedAllocatesNothing(t *testing.T) {
+func TestHitsThatCannotBeAuditedStayOnTheFastPath(t *testing.T) {
 	On(t, "gin", func(a *App) {
 		ann := func(*http.Request) string { return "ann" }
 		a.Route("/p", core.Policy{TTL: time.Hour, Refresh: core.Logical, Scope: ann}, Text("page", "Content-Type: text/plain"))
 		router, w, r := a.Router(), discard{}, httptest.NewRequest("GET", "/p", nil)
-		allocations := testing.AllocsPerRun(1, func() { // The first run, which isn't counted, gets to the first audit.
-			for range 12_000 {
+		hits := func(n int) {
+			for range n {
 				clear(w)
 				router.ServeHTTP(w, r)
 			}
-		})
+		}
+		hits(12_000) // past the first audit, and the next is 10 s away
+		time.Sleep(time.Second)
+		allocations := testing.AllocsPerRun(1, func() { hits(1000) })
 		if !Race {
 			a.Equal("allocations", allocations, 0)
 		}
