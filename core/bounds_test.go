@@ -33,8 +33,9 @@ func TestHeapStaysNearMaxMemory(t *testing.T) {
 	for _, c := range []struct{ size, headers, requests int }{
 		{100, 0, 25_000}, {100, 12, 12_500}, {1025, 0, 12_500}, {33 << 10, 0, 750}, {1 << 20, 0, 25},
 	} {
+		// It stays open to the end. A closed one is freed a little later, which would count for the next case.
+		cache, page := quietCache(t, core.Options{MaxMemory: limit}), bare(c.size)
 		t.Run(fmt.Sprintf("%d bytes, %d headers", c.size, c.headers), func(t *testing.T) {
-			cache, page := quietCache(t, core.Options{MaxMemory: limit}), bare(c.size)
 			h := routerOf("nethttp", cache, publicHour, func(w http.ResponseWriter, r *http.Request) {
 				for i := range c.headers {
 					w.Header().Set("X-Field-"+strconv.Itoa(i), r.PathValue("id")+", and some more text")
