@@ -189,3 +189,10 @@ type idleSocket struct{}
 func (idleSocket) Control(func(uintptr)) error    { return nil }
 func (idleSocket) Read(func(uintptr) bool) error  { return nil }
 func (idleSocket) Write(func(uintptr) bool) error { return nil }
+
+// SetReadDeadline succeeds though the server has hung up, as on TCP. The read then ends with
+// io.EOF, after which go-redis retries. It doesn't after a pipe's own error.
+func (c clientEnd) SetReadDeadline(t time.Time) error {
+	_ = c.Conn.SetReadDeadline(t)
+	return nil
+}
