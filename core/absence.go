@@ -47,10 +47,7 @@ func (w worker) absence() string {
 
 // filtered is the opposite of exists, except that a filter can't let the request through as a spot check.
 func (w worker) filtered() bool {
-	exists := w.Exists
-	if exists == nil {
-		exists = w.mount.policy.Exists
-	}
+	exists := w.existsHook()
 	return exists != nil && !exists(w.passOn(w.Request.WithContext(w.Request.Context()), mark{job: w.mark.job}))
 }
 

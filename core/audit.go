@@ -16,26 +16,27 @@ import (
 	"github.com/seawall/seawall/core/internal/store"
 )
 
-// Package audit says when a hit is checked, and what the answers mean. This file
-// has the ways to ask a handler for them.
+// A checker is a client whose hit may be audited. Package audit says when a hit is
+// checked, and what the answers mean. A checker has the ways to ask a handler for them.
+type checker struct{ client }
 
 // A client waits for a check only on a route whose handler is quick, and for no longer than checkWait.
 const quickHandler, checkWait = time.Second, 5 * time.Second
 
 // replayOrAudit answers a client that has a copy which it may use.
-func (c client) replayOrAudit() Result {
+func (c checker) replayOrAudit() Result {
 	hit, audits := c.lookup.Copy, c.route.audits
-	// Where the policy serves a copy during its refresh, nobody waits for a check either.
-	mayWait := hit.Stale+hit.Lead == 0 && !hit.Is(entry.Pinned) && hit.Cost <= quickHandler
-	inBackground := refresher{c.request}.possible()
 	if c.nested || c.partial() || hit.Source == store.FromFlight || !c.lookup.Fresh() {
 		return c.replay()
 	}
+	// Where the policy serves a copy during its refresh, nobody waits for a check either.
+	mayWait := hit.Stale+hit.Lead == 0 && !hit.Is(entry.Pinned) && hit.Cost <= quickHandler
+	inBackground := refresher{c.request}.possible()
 	if !mayWait && !inBackground {
 		audits.Skip(c.mount.audits, c.lot)
 		return c.replay()
 	}
-	if notes, tell := audits.FollowUp(c.auditClient); tell != nil {
+	if notes, tell := audits.FollowUp(c.identity); tell != nil {
 		return c.askInLine(notes, tell)
 	}
 	check := audits.Begin(c.mount.audits, c.lot, hit)
@@ -51,19 +52,19 @@ func (c client) replayOrAudit() Result {
 		check.Run()
 		return c.replay()
 	}
-	check.Client, check.ClientFirst = c.auditClient(), true
+	check.Client, check.ClientFirst = c.identity(), true
 	return c.askInLine(&check.Notes, func(e *entry.Entry) {
 		check.AsClient = func(context.Context) *entry.Entry { return e }
 		check.Run()
 	})
 }
 
-func (c client) auditClient() audit.Client {
+func (c checker) identity() audit.Client {
 	return audit.Client{Primary: c.lookup.Primary, Key: c.lookup.Key, ID: c.mount.keys.ClientID(nil, c.Request)}
 }
 
 // planRepair says what a check does about a wrong copy.
-func (c client) planRepair(check *audit.Check) {
+func (c checker) planRepair(check *audit.Check) {
 	s, primary, name := c.cache.store, c.lookup.Primary, c.lookup.CopyName()
 	if primary.Linkable() || name != c.lookup.Names[0] { // otherwise it covers every scope's or body's, and the new answer will do
 		check.Covers = []entry.Name{name}
@@ -74,7 +75,7 @@ func (c client) planRepair(check *audit.Check) {
 }
 
 // planBackground gives a check its background requests. Every other check of a shared copy begins as its client.
-func (c client) planBackground(check *audit.Check) {
+func (c checker) planBackground(check *audit.Check) {
 	if c.lookup.Copy.Owned() {
 		check.Again = c.askInBackground(check, background.Audit, key.SameClient)
 		return
@@ -85,7 +86,7 @@ func (c client) planBackground(check *audit.Check) {
 	}
 }
 
-func (c client) askInBackground(check *audit.Check, kind background.Kind, like key.Likeness) audit.Ask {
+func (c checker) askInBackground(check *audit.Check, kind background.Kind, like key.Likeness) audit.Ask {
 	cache, k, model := c.cache, c.lookup.Key, c.newJob(kind, like)
 	model.Audit = &check.Notes
 	return func(ctx context.Context) *entry.Entry {
@@ -99,7 +100,7 @@ func (c client) askInBackground(check *audit.Check, kind background.Kind, like k
 
 // askInLine gives the client the handler's own answer, and tells a check of it.
 // If the origin has no room or fails, the client gets the copy, and tell gets nil.
-func (c client) askInLine(notes *notes.Audit, tell func(*entry.Entry)) Result {
+func (c checker) askInLine(notes *notes.Audit, tell func(*entry.Entry)) Result {
 	var answer *entry.Entry
 	defer func() { tell(answer) }()
 	call := c.call(admit.Background)

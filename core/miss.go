@@ -47,7 +47,7 @@ func (c client) miss(query store.Query) Result {
 		return c.answer(observe.Miss, reply.Forwarded(old, c.began, t.anonymous.Objection))
 	case t.role == coalesce.Served:
 		refresher{c.request}.start()
-		return c.replayOrAudit()
+		return checker{c}.replayOrAudit()
 	case t.role == coalesce.Refused:
 		return c.turnedAway(t.refusal)
 	case query.Directives.OnlyIfCached:

@@ -119,9 +119,9 @@ func (m *Mount) Serve(call *Call, down Downstream) Result {
 	case reason == why.Method && r.mark.job != nil && r.mark.job.Sent(r.Request):
 		return r.replayedAsWrite()
 	case m.policy.Shadow:
-		return r.inShadow(reason)
+		return shadowed{r}.serve(reason)
 	case reason == why.Method && !rfc.Safe(r.Request.Method):
-		return r.write()
+		return writer{r}.write()
 	case reason == why.Skipped, m.cache.tasks.Closed():
 		return r.leaveAlone(why.Skipped)
 	case reason != why.None && r.job != nil:

@@ -101,15 +101,20 @@ func (r *request) partial() bool {
 }
 
 func (r *request) exists() bool {
-	exists := r.Exists
-	if exists == nil {
-		exists = r.mount.policy.Exists
-	}
+	exists := r.existsHook()
 	if exists == nil {
 		return true
 	}
 	asking := r.Request.WithContext(r.asker.Context(r.Request.Context(), &r.allowance))
 	return exists(r.passOn(asking, mark{job: r.mark.job}))
+}
+
+// existsHook returns the adapter's, or else the policy's, or nil.
+func (r *request) existsHook() func(*http.Request) bool {
+	if r.Exists != nil {
+		return r.Exists
+	}
+	return r.mount.policy.Exists
 }
 
 // call returns the request as the origin's limits see it.

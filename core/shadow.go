@@ -11,21 +11,24 @@ import (
 	"github.com/seawall/seawall/core/internal/why"
 )
 
-// inShadow is Serve under Policy.Shadow. The handler gets the request as it
-// came, and the client its response as it is written. Exempt is why it is no read.
-func (r *request) inShadow(exempt why.Reason) Result {
+// shadowed is a request under Policy.Shadow. The handler gets it as it
+// came, and the client its response as it is written.
+type shadowed struct{ *request }
+
+// serve passes the request on. Exempt is why it is no read.
+func (r shadowed) serve(exempt why.Reason) Result {
 	switch {
 	case r.job != nil:
-		worker{r}.report(background.Result{Reason: why.Shadow}) // a mount further in may report otherwise
+		worker(r).report(background.Result{Reason: why.Shadow}) // a mount further in may report otherwise
 		return r.passThrough()
 	case r.mark.job != nil || r.cache.tasks.Closed():
 		return r.passThrough()
 	case exempt == why.Method && !rfc.Safe(r.Request.Method):
-		return r.tap(0, func(response capture.Response, _ bool) { r.invalidateChanged(response) })
+		return r.tap(0, func(response capture.Response, _ bool) { writer(r).invalidateChanged(response) })
 	case exempt != why.None:
 		return r.passThrough()
 	}
-	visit := r.route.shadow.Arrive(r.shadowRequest())
+	visit := r.route.shadow.Arrive(r.describe())
 	r.route.figures.InFlight.Add(1)
 	defer r.route.figures.InFlight.Add(-1)
 	return r.tap(r.cache.options.MaxBody, func(response capture.Response, flowed bool) {
@@ -38,11 +41,11 @@ func (r *request) inShadow(exempt why.Reason) Result {
 		r.route.figures.Call(observe.Call{
 			Status: response.Status, Failed: response.Status >= http.StatusInternalServerError || response.Failed, Ended: now, Took: now.Sub(r.began),
 		})
-		client{r}.done(observe.Request{Outcome: observe.Bypassed, Reason: why.Shadow}, response.Status)
+		client(r).done(observe.Request{Outcome: observe.Bypassed, Reason: why.Shadow}, response.Status)
 	})
 }
 
-func (r *request) shadowRequest() shadow.Request {
+func (r shadowed) describe() shadow.Request {
 	m := r.mount
 	m.findScope(&r.Call)
 	request := shadow.Request{Request: r.Request, Body: r.body, Scope: r.Scope, Outer: r.Writer.Header(), Untrusted: !r.fromProxy()}
@@ -55,7 +58,7 @@ func (r *request) shadowRequest() shadow.Request {
 }
 
 // tap calls the handler, and then shows seen what it has done. Flowed says that the body was a stream, or over the limit.
-func (r *request) tap(limit int64, seen func(response capture.Response, flowed bool)) Result {
+func (r shadowed) tap(limit int64, seen func(response capture.Response, flowed bool)) Result {
 	recorder := capture.Tap(r.Writer, limit, r.route.fills.Budget)
 	defer recorder.Close()
 	recorder.Book().Admitted.Store(rfc.Writes(r.Request.Method) && r.body == nil)

@@ -18,9 +18,12 @@ import (
 	"github.com/seawall/seawall/core/internal/why"
 )
 
-// write passes an unsafe request on and, if it succeeds, invalidates what it
+// A writer is a request with an unsafe method.
+type writer struct{ *request }
+
+// write passes the request on and, if it succeeds, invalidates what it
 // changed (RFC 9111 §4.4) before its client can learn of the success.
-func (r *request) write() Result {
+func (r writer) write() Result {
 	if r.target() == nil {
 		return r.leaveAlone(why.Method)
 	}
@@ -30,7 +33,7 @@ func (r *request) write() Result {
 	}
 	ticket, refusal := r.cache.origin.Admit(r.Request.Context(), r.call(class))
 	if ticket == nil {
-		return client{r}.turnedAway(refusal)
+		return client(r).turnedAway(refusal)
 	}
 	var sentEarly *capture.Response
 	order := r.order(coalesce.Bypass, ticket, func(fill.Outcome) {})
@@ -40,7 +43,7 @@ func (r *request) write() Result {
 			sentEarly = &response
 		}
 	}
-	result := client{r}.forward(order)
+	result := client(r).forward(order)
 	if sentEarly != nil { // the handler may have written to its database since
 		r.invalidateChanged(*sentEarly)
 	}
@@ -48,14 +51,14 @@ func (r *request) write() Result {
 }
 
 // target returns the URL that the client has sent, or nil if that is none, as for CONNECT.
-func (r *request) target() *url.URL {
+func (r writer) target() *url.URL {
 	path, query := key.Target(r.Request)
 	target, _ := key.ParseURL(path + "?" + query)
 	return target
 }
 
 // invalidateChanged follows a write.
-func (r *request) invalidateChanged(response capture.Response) {
+func (r writer) invalidateChanged(response capture.Response) {
 	if target := r.target(); target != nil && response.Status < http.StatusBadRequest {
 		// An error means that Redis is away, which is logged, and delivery is deferred.
 		_ = r.cache.store.Invalidate(r.Request.Context(), fleet.Invalidate, changed(&r.cache.urls, r.Request, target, response.Fields)...)
