@@ -48,7 +48,7 @@ func (w worker) absence() string {
 // filtered is the opposite of exists, except that a filter can't let the request through as a spot check.
 func (w worker) filtered() bool {
 	exists := w.existsHook()
-	return exists != nil && !exists(w.passOn(w.Request.WithContext(w.Request.Context()), mark{job: w.mark.job}))
+	return exists != nil && !exists(w.passOn(shallowCopy(w.Request), mark{job: w.mark.job}))
 }
 
 // invalidation describes the latest that covers the key, if that is recent. An

@@ -21,7 +21,7 @@ func (r *request) readBody() *key.Body {
 		r.route.advisor.NotCached(why.RequestBody, nil)
 		return nil
 	}
-	shown := r.Request.WithContext(r.Request.Context())
+	shown := shallowCopy(r.Request)
 	if shown.Body = body.Reader(); query || isRead(shown, bytes.Clone(body.Bytes)) {
 		return body
 	}
@@ -39,10 +39,10 @@ func (r *request) replayedAsWrite() Result {
 	return Result{}
 }
 
-// passOn returns a shallow copy of onward with a mark, and with the request's
-// body unread, whoever has read it before.
+// passOn returns onward, which is a copy of the caller's own, with a mark and
+// with the request's body unread, whoever has read it before.
 func (r *request) passOn(onward *http.Request, m mark) *http.Request {
-	if onward = marked(onward, m); r.body != nil {
+	if m.attach(onward); r.body != nil {
 		onward.Body = r.body.Reader()
 	}
 	return onward

@@ -112,10 +112,9 @@ func (c client) bypass(reason why.Reason) Result {
 // or else says on what terms this request goes to the origin.
 func (c client) awaitTurn() (t turn) {
 	look := c.lookup
-	t.role, c.claim = c.expectedRole(), c.cache.flights.NoClaim()
-	if t.role == coalesce.Leader || look.Servable() {
+	if t.role = c.expectedRole(); t.role == coalesce.Leader || look.Servable() {
 		t.role, c.claim = c.cache.flights.Await(c.Request.Context(), coalesce.Request{Lookup: look, StaleWillDo: c.staleWillDo, Expect: c.expectedRole})
-	} else if !c.cache.hints.Has(look.Key, hint.Uncacheable) && (!look.Reader.SignedIn || c.route.hasPublic.Load()) { // it may be in Redis
+	} else if c.claim = c.cache.flights.NoClaim(); c.mayBeInRedis() {
 		if look.CheckRedis(); look.Servable() {
 			t.role = coalesce.Served
 		}
@@ -124,6 +123,10 @@ func (c client) awaitTurn() (t turn) {
 		t.reason = c.ownReason()
 	}
 	return t
+}
+
+func (c client) mayBeInRedis() bool {
+	return !c.cache.hints.Has(c.lookup.Key, hint.Uncacheable) && (!c.lookup.Reader.SignedIn || c.route.hasPublic.Load())
 }
 
 // expectedRole returns Leader if the request's response could be shared with others.

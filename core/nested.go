@@ -46,13 +46,17 @@ func (m mark) shadow(r *http.Request) *request {
 	return nil
 }
 
-// marked returns a shallow copy of r with a mark.
-func marked(r *http.Request, m mark) *http.Request {
-	m.ReadCloser = http.NoBody
-	r = r.WithContext(r.Context())
-	r.Response = &http.Response{Body: &m}
-	return r
+// attach puts the mark on r, which is a copy of the caller's own.
+func (m mark) attach(r *http.Request) {
+	carrier := &struct {
+		response http.Response
+		mark     mark
+	}{mark: m}
+	carrier.mark.ReadCloser, carrier.response.Body = http.NoBody, &carrier.mark
+	r.Response = &carrier.response
 }
+
+func shallowCopy(r *http.Request) *http.Request { return r.WithContext(r.Context()) }
 
 // takeOver takes the request from the mount that is capturing it, if there is
 // one. It reports whether that had hidden credentials from the middleware between.
@@ -82,13 +86,14 @@ func (r *request) skipNested() Result {
 	}
 	onward := r.mark
 	onward.depth++
-	return Result{FromHandler: true, Unwritten: Unwritten(r.nextMarked(r.Writer, r.Request, onward))}
+	return Result{FromHandler: true, Unwritten: Unwritten(r.nextMarked(r.Writer, shallowCopy(r.Request), onward))}
 }
 
 // delegated reports whether a mount further in is known to decide about the
 // request's route or, where routes can't be seen, about its key.
 func (r *request) delegated(k key.Key) bool {
-	return r.cache.hints.Has(r.routeKey(), hint.Delegated) || k != "" && r.cache.hints.Has(k, hint.Delegated)
+	hints := r.cache.hints
+	return hints.InUse(hint.Delegated) && (hints.Has(r.routeKey(), hint.Delegated) || k != "" && hints.Has(k, hint.Delegated))
 }
 
 // routeKey has the method, since gin and echo give one pattern a route for each.

@@ -18,7 +18,7 @@ import (
 func (r *request) release(o fill.Outcome) store.Found {
 	result := coalesce.Result{Outcome: learn(r.cache.hints, r.lookup, o, r.route.hasFilled.Load()), Found: r.lookup.Found, AwaitRoom: r.job != nil}
 	if o.Draft != nil {
-		if found, write := r.cache.store.Put(r.lookup, *o.Draft); o.Waiters == coalesce.Filled {
+		if found, write := r.cache.store.Put(r.lookup, o.Draft); o.Waiters == coalesce.Filled {
 			result.Found, result.Write = found, write
 			r.noteFilled(found)
 		}

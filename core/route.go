@@ -7,8 +7,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/seawall/seawall/core/internal/alarm"
 	"github.com/seawall/seawall/core/internal/audit"
 	"github.com/seawall/seawall/core/internal/background"
+	"github.com/seawall/seawall/core/internal/capture"
 	"github.com/seawall/seawall/core/internal/fill"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/limit"
@@ -72,14 +74,14 @@ func (m *Mount) addRoute(pattern string) *route {
 }
 
 func (m *Mount) newRoute(pattern string) *route {
-	c := m.cache
+	c, timeout := m.cache, m.cache.options.Origin.FillTimeout
 	figures := c.figures.Route(cmp.Or(m.policy.Name, pattern, "*"))
 	r := &route{
 		pattern: pattern,
 		key:     m.keys.Route(m.policy.Name, pattern, m.policy.Refresh == Logical).In(c.options.Version),
 		fills: fill.Route{
 			Store: c.store, Rules: &m.judge, Figures: figures, Budget: c.buffers.Part(), Strays: &c.tables.Strays, Labels: c.labels,
-			Timeout: c.options.Origin.FillTimeout,
+			Timeout: timeout, Timeouts: alarm.NewQueue(c.clock, timeout), SlowSends: alarm.NewQueue(c.clock, capture.SlowClient),
 		},
 		figures: figures,
 		advisor: observe.NewAdvisor(c.options.Logger, figures.Name),

@@ -68,7 +68,7 @@ func (r shadowed) tap(limit int64, seen func(response capture.Response, flowed b
 		defer recorder.EndTap() // also for the app's recovery, after a panic
 		left = r.next(nil, w, onward)
 		return left
-	}, r.Request)
+	}, shallowCopy(r.Request))
 	seen(response, recorder.Flowed())
 	return Result{FromHandler: true, Unwritten: Unwritten(left)}
 }

@@ -199,10 +199,12 @@ func (o *Origin) enter(ctx context.Context, c Call) *Ticket {
 	} else if c.Class >= Background {
 		enter = g.Yield
 	}
+	var shared gate.Shared
 	if g.Limited() {
 		place.Pause()
+		wait, shared = wait-o.Clock.Now().Sub(began), counters{o.Fleet, c.Allowance}
 	}
-	if !enter(ctx, wait-o.Clock.Now().Sub(began), counters{o.Fleet, c.Allowance}) {
+	if !enter(ctx, wait, shared) {
 		ticket.Return()
 		return nil
 	}

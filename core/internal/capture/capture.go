@@ -44,8 +44,9 @@ type Response struct {
 	Trailers bool
 }
 
-// Run calls handler with the Recorder as its writer. If the handler panics,
-// the Recorder has stopped using the client's writer when the panic leaves Run.
+// Run calls handler with the Recorder as its writer. It adds the Book to request's
+// context, so that must be a copy of the caller's own. If the handler panics, the
+// Recorder has stopped using the client's writer when the panic leaves Run.
 func (r *Recorder) Run(handler Handler, request *http.Request) Response {
 	returned := false
 	defer func() {
@@ -53,13 +54,15 @@ func (r *Recorder) Run(handler Handler, request *http.Request) Response {
 			r.pump.running.Wait()
 		}
 	}()
-	left := handler(r, request.WithContext(notes.With(request.Context(), &r.book)))
+	ctx, including := request.Context(), notes.Of(request)
+	*request = *request.WithContext(notes.With(ctx, &r.book))
+	left := handler(r, request)
 	returned = true
 
 	response := r.SoFar()
 	response.Unwritten, response.Trailers = left, r.hasTrailers()
-	notes.Of(request).Add(response.Notes) // this may be a subrequest, whose response is part of another
-	response.Broken = response.Broken || request.Context().Err() != nil
+	including.Add(response.Notes) // this may be a subrequest, whose response is part of another
+	response.Broken = response.Broken || ctx.Err() != nil
 	switch {
 	case response.Written:
 	case left.IsError:

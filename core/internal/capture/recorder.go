@@ -66,8 +66,12 @@ type Recorder struct {
 // Close. At each event it shows decide the response so far, and asks for the mode.
 func New(client http.ResponseWriter, limit int64, budget *buffers.Budget, decide func(Event, Response) Mode) *Recorder {
 	// Handlers read what outer middleware set, so they start from a copy of it.
-	outer := client.Header().Clone()
-	return &Recorder{client: client, outer: outer, header: maps.Clone(outer), limit: limit, budget: budget, decide: decide}
+	r := &Recorder{client: client, header: http.Header{}, limit: limit, budget: budget, decide: decide}
+	if outer := client.Header(); len(outer) > 0 {
+		r.outer = outer.Clone()
+		maps.Copy(r.header, r.outer)
+	}
+	return r
 }
 
 // SoFar returns what the handler has done up to now. Until it has started its

@@ -20,7 +20,7 @@ func Tap(client http.ResponseWriter, limit int64, budget *buffers.Budget) *Recor
 		if event == Started && so.Status == http.StatusSwitchingProtocols {
 			_, _ = client.Write(nil) // for outer writers that send the header only now
 		}
-		if event >= Overflowed || rfc.IsStream(so.Header) {
+		if event >= Overflowed || rfc.IsStream(so.Header["Content-Type"]) {
 			return Pass
 		}
 		return Copy

@@ -38,11 +38,18 @@ type Result struct {
 	AwaitRoom bool
 }
 
+// A landing is the waiters' part of a Result.
+type landing struct {
+	Outcome Outcome
+	Found   store.Found
+	Err     error
+}
+
 // A Claim is what a leader holds and others wait for: the key's flight on this
 // instance, and its lease in the fleet.
 type Claim struct {
 	fleet  fleet.Entries
-	flight *flight.Flight[key.Key, Result]
+	flight *flight.Flight[key.Key, landing]
 	lease  atomic.Pointer[fleet.Lease]
 }
 
@@ -53,7 +60,7 @@ func (g *Group) NoClaim() *Claim { return &Claim{fleet: g.Fleet} }
 // the lease. Any goroutine may call it. A later call only sends its write.
 func (c *Claim) Release(ctx context.Context, r Result) {
 	if c.flight != nil {
-		c.flight.Finish(Result{Outcome: r.Outcome, Found: r.Found, Err: r.Err})
+		c.flight.Finish(landing{r.Outcome, r.Found, r.Err})
 	}
 	w := r.Write
 	w.Lease, w.Unshareable = c.lease.Swap(nil), r.Outcome.Unshareable()

@@ -24,7 +24,7 @@ type Group struct {
 	Clock   clock.Clock
 	Timeout time.Duration // the longest that a leader keeps its claim
 
-	flights flight.Group[key.Key, Result]
+	flights flight.Group[key.Key, landing]
 }
 
 // A Request is a search that has found no fresh copy in memory.
@@ -94,7 +94,7 @@ func (g *Group) Await(ctx context.Context, r Request) (Role, *Claim) {
 			return r.withoutOrigin(), g.NoClaim()
 		default:
 			select {
-			case <-f.Done:
+			case <-f.Done():
 			case <-ctx.Done():
 				return Refused, g.NoClaim()
 			}

@@ -2,6 +2,7 @@ package entry
 
 import (
 	"errors"
+	"net/http"
 	"reflect"
 	"testing"
 	"time"
@@ -59,7 +60,7 @@ func FuzzDecode(f *testing.F) {
 		if e.Age < 0 || e.Cost < 0 || e.Fields.Size()+len(e.Body) > len(b) {
 			t.Errorf("%q decodes as %+v", b, e)
 		}
-		e.Fields.Header()
+		e.Fields.Apply(http.Header{})
 		if again, err := Decode(e.Append(nil)); err != nil || !reflect.DeepEqual(again, e) {
 			t.Errorf("%+v comes back as %+v, %v", e, again, err)
 		}

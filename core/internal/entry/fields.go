@@ -104,10 +104,12 @@ func (f *Field) addTo(lines []string) []string {
 	return lines
 }
 
-// Header returns the values that the handler gave.
-func (fields Fields) Header() http.Header {
-	h := make(http.Header, len(fields))
-	fields.Apply(h)
+// Header returns the values that the handler gave, as far as they bear on caching.
+func (fields Fields) Header() *rfc.Header {
+	h := new(rfc.Header)
+	for i := range fields {
+		h.Set(fields[i].Name, fields[i].Values)
+	}
 	return h
 }
 
@@ -123,15 +125,18 @@ func (fields Fields) Values(name string) []string {
 
 // Get returns the first value given to the canonical name, or "".
 func (fields Fields) Get(name string) string {
-	if values := fields.Values(name); len(values) > 0 {
-		return values[0]
-	}
-	return ""
+	return rfc.First(fields.Values(name))
 }
 
-// Without returns a copy of fields less those whose name drop accepts.
+// Without returns a copy of fields less those whose name drop accepts. It has room for one more.
 func (fields Fields) Without(drop func(name string) bool) Fields {
-	return slices.DeleteFunc(slices.Clone(fields), func(f Field) bool { return drop(f.Name) })
+	kept := make(Fields, 0, len(fields)+1)
+	for _, f := range fields {
+		if !drop(f.Name) {
+			kept = append(kept, f)
+		}
+	}
+	return kept
 }
 
 // Has reports whether fields change the canonical name.

@@ -41,7 +41,8 @@ func TestChangesAreReplayedOntoAnotherRequestsHeader(t *testing.T) {
 }
 
 func TestSuppressedFieldStaysSuppressed(t *testing.T) {
-	h := Diff(nil, http.Header{"Content-Type": nil}).Header()
+	h := http.Header{}
+	Diff(nil, http.Header{"Content-Type": nil}).Apply(h)
 	if lines, present := h["Content-Type"]; !present || len(lines) > 0 {
 		t.Errorf("got %q; net/http would sniff a type", h)
 	}
@@ -55,7 +56,9 @@ func TestFieldsAreSafeFromTheHeadersAroundThem(t *testing.T) {
 	}
 	for _, op := range []Op{Set, Add} {
 		roomy := Fields{{"Link", append(make([]string, 0, 4), "a"), op}}
-		first, second := roomy.Header(), roomy.Header()
+		first, second := http.Header{}, http.Header{}
+		roomy.Apply(first)
+		roomy.Apply(second)
 		first.Add("Link", "first")
 		second.Add("Link", "second")
 		if first["Link"][1] != "first" {

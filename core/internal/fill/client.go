@@ -2,7 +2,6 @@ package fill
 
 import (
 	"net/http"
-	"slices"
 
 	"github.com/seawall/seawall/core/internal/capture"
 	"github.com/seawall/seawall/core/internal/clock"
@@ -54,9 +53,9 @@ func (c *client) sendHeader(r capture.Response, reason why.Reason, running bool)
 	}
 }
 
-// explain sets Cache-Status, after what caches behind the handler have said.
+// explain sets Cache-Status.
 func (c *client) explain(fields entry.Fields, reason why.Reason) {
-	c.header()["Cache-Status"] = slices.Concat(fields.Values("Cache-Status"), c.status(reason))
+	c.header()["Cache-Status"] = reply.After(fields, c.status(reason))
 }
 
 func (c *client) header() http.Header { return c.order.Writer.Header() }

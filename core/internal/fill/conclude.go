@@ -3,17 +3,13 @@ package fill
 import (
 	"cmp"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/capture"
 	"github.com/seawall/seawall/core/internal/coalesce"
-	"github.com/seawall/seawall/core/internal/entry"
-	"github.com/seawall/seawall/core/internal/fleet"
 	"github.com/seawall/seawall/core/internal/judge"
 	"github.com/seawall/seawall/core/internal/notes"
-	"github.com/seawall/seawall/core/internal/reply"
 	"github.com/seawall/seawall/core/internal/rfc"
 	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/why"
@@ -50,7 +46,7 @@ func (c *Call) conclude(r capture.Response) Answer {
 	case c.verdict.Reason == why.None:
 		return Answer{Status: r.Status, Reason: c.sendAndShare(r)}
 	}
-	if c.order.Reason == why.Stream && c.request.Context().Err() == nil && c.route.Store.Clock.Now().Sub(c.start.Time) < c.route.Timeout {
+	if c.order.Reason == why.Stream && c.request.ctx.Err() == nil && c.route.Store.Clock.Now().Sub(c.start.Time) < c.route.Timeout {
 		c.route.history.ended(r) // an anonymous request had taken it for a stream
 	}
 	c.progress.report(unshared(r.Status, c.verdict.Reason))
@@ -65,13 +61,13 @@ func (c *Call) sendBody(r capture.Response) {
 	}
 }
 
-func (c *Call) draft(r capture.Response) store.Draft {
-	d := store.Draft{
+func (c *Call) draft(r capture.Response) *store.Draft {
+	d := &store.Draft{
 		Entry: judge.Entry(c.verdict, r, c.client.headerSent), Life: c.verdict.Life, Limit: r.Limit, Vary: c.verdict.Vary,
 		Header: c.request.selecting, Reader: c.order.Lookup.Reader, Start: c.start,
 	}
 	c.route.Labels.Learn(append(r.Labels, c.verdict.Groups...))
-	if given := c.request; given.URL.Path != given.url.Path { // inner middleware has rewritten it
+	if given := &c.request; given.URL.Path != given.path { // inner middleware has rewritten it
 		d.Entry.Names = append(d.Entry.Names, c.route.Rules.Keys.Names(given.Request)...)
 	}
 	if other := c.order.Anonymous; other != nil && judge.Difference(d.Entry, other.Entry) != "" {
@@ -83,9 +79,9 @@ func (c *Call) draft(r capture.Response) store.Draft {
 }
 
 // share reports a draft, under the last verdict on it. It returns why that is not stored.
-func (c *Call) share(d store.Draft, v judge.Verdict) why.Reason {
+func (c *Call) share(d *store.Draft, v judge.Verdict) why.Reason {
 	d.Vary, d.Named = v.Vary, v.Named
-	o := Outcome{Waiters: coalesce.Filled, Draft: &d, Status: d.Entry.Status, Reason: d.Objection}
+	o := Outcome{Waiters: coalesce.Filled, Draft: d, Status: d.Entry.Status, Reason: d.Objection}
 	switch {
 	case v.Reason != why.None:
 		o = unshared(o.Status, v.Reason)
@@ -104,73 +100,11 @@ func (c *Call) share(d store.Draft, v judge.Verdict) why.Reason {
 	return o.Reason
 }
 
-// sendAndShare answers the client first, because outer middleware may add a
-// cookie or a Vary as late as the first write. If the client is slow to read,
-// the waiters get the entry meanwhile, unless the route has shown that to be unsafe.
-func (c *Call) sendAndShare(r capture.Response) why.Reason {
-	d, history := c.draft(r), &c.route.history
-	atHeader, cautious := c.verdict, history.lateObjection.Load()
-	if c.client.headerSent { // another goroutine may be writing, so the header is not to be read yet
-		history.ended(r)
-	} else {
-		c.client.sendHeader(likeAHit(r, d), d.Objection, false)
-		atHeader = c.judged.Sent(c.verdict, c.client.header())
-	}
-
-	var reason why.Reason
-	slow := whileSlow(func() { c.sendBody(r) }, func() {
-		if cautious {
-			c.progress.dismiss(coalesce.Retry, r.Status)
-		} else {
-			reason = c.share(d, atHeader)
-		}
-	})
-	atEnd := c.judged.Sent(atHeader, c.client.header())
-	objected := atEnd.Reason != atHeader.Reason || !slices.Equal(atEnd.Vary, atHeader.Vary)
-	if objected {
-		history.lateObjection.Store(true)
-	}
-	if !slow || cautious {
-		return c.share(d, atEnd)
-	}
-	if objected {
-		c.route.Store.Withdraw(c.request.Context(), fleet.Invalidate, c.order.Lookup.Names[0])
-	}
-	return reason
-}
-
-// whileSlow calls send and, on another goroutine, meanwhile if send takes more
-// than capture.SlowClient. It reports whether it did, and both have returned by then.
-func whileSlow(send, meanwhile func()) (slow bool) {
-	done := make(chan struct{})
-	timer := time.AfterFunc(capture.SlowClient, func() {
-		defer close(done)
-		meanwhile()
-	})
-	defer func() { // also if the writer panics
-		if slow = !timer.Stop(); slow {
-			<-done
-		}
-	}()
-	send()
-	return false
-}
-
-// likeAHit returns r with the fields that a hit on its entry would add.
-func likeAHit(r capture.Response, d store.Draft) capture.Response {
-	added := d.Entry.Fields.Without(r.Fields.Has)
-	if d.Objection == why.None && !r.Fields.Has("Age") {
-		added = append(added, entry.Field{Name: "Age", Values: reply.Age(d.Entry.Age)})
-	}
-	r.Fields = slices.Concat(r.Fields, added)
-	return r
-}
-
 // leaveToFramework has the adapter write a response that the handler didn't.
 // It is shared only once the adapter has seen it written with the expected status.
 func (c *Call) leaveToFramework(r capture.Response) Answer {
 	answer, verdict := Answer{Status: r.Status, Reason: c.verdict.Reason, Unwritten: r.Unwritten}, c.verdict
-	var d store.Draft
+	var d *store.Draft
 	if verdict.Reason == why.None {
 		d = c.draft(r)
 		answer.Reason = d.Objection

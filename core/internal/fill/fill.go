@@ -1,7 +1,7 @@
 // Package fill makes one call of the handler: it captures the response, has it
 // judged, answers the call's own client, and reports what came of it. It stores nothing.
 //
-// Most responses are held back until the handler returns, and then sent. The
+// Most responses are held back until the handler returns, and then sent: send.go. The
 // rest of the package is for those that can't be: stream.go has the ones that
 // flush or overflow, and conclude.go the ones that a framework writes later.
 package fill
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/seawall/seawall/core/internal/admit"
+	"github.com/seawall/seawall/core/internal/alarm"
 	"github.com/seawall/seawall/core/internal/buffers"
 	"github.com/seawall/seawall/core/internal/capture"
 	"github.com/seawall/seawall/core/internal/coalesce"
@@ -38,6 +39,8 @@ type Route struct {
 	Strays  *notes.Strays
 	Labels  *labels.Tags
 	Timeout time.Duration // how long others wait for a call
+	// Timeouts has that delay, and SlowSends has capture.SlowClient.
+	Timeouts, SlowSends *alarm.Queue
 
 	history history
 }
@@ -123,13 +126,14 @@ type Answer struct {
 // A Call is an Order being carried out.
 type Call struct {
 	route    *Route
-	order    *Order
+	order    Order
 	start    store.Start
 	request  request
 	judged   judge.Request
 	recorder *capture.Recorder
 	client   client
 	progress progress
+	slowSend slowSend
 
 	verdict   judge.Verdict
 	useBackup bool
@@ -138,14 +142,15 @@ type Call struct {
 // Run calls the handler, on this goroutine, and answers the client. A panic
 // frees the waiters on its way to the app's own recovery.
 func (rt *Route) Run(o Order) Answer {
-	c := &Call{route: rt, order: &o, start: rt.Store.Start(), request: prepare(&o, rt.Rules.Keys), verdict: judge.Verdict{Reason: o.Reason}}
+	c := &Call{route: rt, order: o, start: rt.Store.Start(), verdict: judge.Verdict{Reason: o.Reason}}
+	c.request.prepare(&c.order, rt.Rules.Keys)
 	if l := o.Lookup; o.Reason == why.None {
 		c.judged = judge.Request{
 			Rules: rt.Rules, Key: l.Primary, Header: c.request.selecting, Vary: l.Vary(), Head: o.Request.Method == http.MethodHead,
 			Scoped: o.Scoped, SignedIn: l.Reader.SignedIn, HiddenCredentials: c.request.hidCredentials,
 		}
 	}
-	c.client = client{order: &o, start: c.start.Time, checksValidators: c.request.hidValidators}
+	c.client = client{order: &c.order, start: c.start.Time, checksValidators: c.request.hidValidators}
 	c.recorder = capture.New(o.Writer, rt.Rules.MaxBody, rt.Budget, c.decide)
 	defer c.recorder.Close()
 	c.recorder.Book().Admitted.Store(o.Admitted)
@@ -200,7 +205,7 @@ func (c *Call) wantsBackup(r capture.Response) bool {
 // measure returns what a response says of the origin's health.
 func (c *Call) measure(r capture.Response) limit.Outcome {
 	switch {
-	case errors.Is(c.request.Context().Err(), context.Canceled):
+	case errors.Is(c.request.ctx.Err(), context.Canceled):
 		return limit.OK // the origin was only slower than its client was patient
 	case rfc.Troubled(r.Status) || r.Failed:
 		return limit.Failed

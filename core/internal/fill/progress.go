@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/seawall/seawall/core/internal/alarm"
 	"github.com/seawall/seawall/core/internal/coalesce"
 	"github.com/seawall/seawall/core/internal/limit"
 	"github.com/seawall/seawall/core/internal/observe"
@@ -19,6 +20,7 @@ type progress struct {
 	call    *Call
 	state   atomic.Int32
 	overdue atomic.Bool
+	timeout alarm.Alarm
 
 	mu      sync.Mutex
 	timers  []*time.Timer
@@ -38,7 +40,7 @@ func (p *progress) begin(c *Call) {
 	c.route.Figures.InFlight.Add(1)
 	c.order.Ticket.Start()
 	if c.order.Role != coalesce.Bypass {
-		p.after(c.route.Timeout, p.timeOut)
+		c.route.Timeouts.Set(&p.timeout, p.timeOut)
 	}
 }
 
@@ -60,6 +62,7 @@ func (p *progress) leave(next int32, measured limit.Outcome) bool {
 	if !p.state.CompareAndSwap(running, next) {
 		return false
 	}
+	p.timeout.Stop()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, t := range p.timers {
@@ -91,7 +94,7 @@ func (p *progress) tell(o Outcome, final bool) {
 		return
 	}
 	p.final = final
-	order := p.call.order
+	order := &p.call.order
 	if !p.counted {
 		p.counted = true
 		p.count(o)

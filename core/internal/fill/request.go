@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"net/http"
-	"net/url"
 
 	"github.com/seawall/seawall/core/internal/capture"
 	"github.com/seawall/seawall/core/internal/coalesce"
@@ -18,6 +17,7 @@ import (
 // A request is the one that the handler gets, with how it differs from the client's.
 type request struct {
 	*http.Request
+	ctx context.Context // as it was made: the handler may give its request another
 	// cancel is set while the client's disconnect doesn't cancel the request, because others wait for it.
 	cancel context.CancelFunc
 	// revalidates is the copy that the handler is asked to confirm, if any.
@@ -31,24 +31,17 @@ type request struct {
 	hidValidators  bool
 
 	// These are as the handler was given them.
-	uri string
-	url url.URL
+	uri, path string
 }
 
-func prepare(o *Order, keys *key.Rules) request {
-	r := request{Request: o.Request, uri: o.Request.RequestURI}
-	if o.Reason != why.None {
-		return r
+func (r *request) prepare(o *Order, keys *key.Rules) {
+	r.ctx, r.uri = o.Request.Context(), o.Request.RequestURI
+	if o.Reason == why.None && o.Role == coalesce.Leader && o.Lookup.Purpose == store.ForClient {
+		r.detach()
 	}
-	ctx := o.Request.Context()
-	if o.Role == coalesce.Leader && o.Lookup.Purpose == store.ForClient {
-		if deadline, ok := ctx.Deadline(); ok {
-			ctx, r.cancel = context.WithDeadline(context.WithoutCancel(ctx), deadline)
-		} else {
-			ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
-		}
+	if r.Request = o.Request.WithContext(r.ctx); o.Reason != why.None {
+		return
 	}
-	r.Request = o.Request.WithContext(ctx)
 	r.Header, r.Body = r.Header.Clone(), http.NoBody
 	r.selecting = o.Lookup.Header
 	if o.HideReferer {
@@ -58,7 +51,7 @@ func prepare(o *Order, keys *key.Rules) request {
 	}
 	r.hideCredentials(keys, o.Scoped)
 	keys.HideIgnored(r.Request)
-	r.uri, r.url = r.RequestURI, *r.URL
+	r.uri, r.path = r.RequestURI, r.URL.Path
 	if !o.Partial {
 		if r.Method == http.MethodGet { // to any other, a matching ETag means 412
 			r.revalidates = o.Lookup.Revalidatable()
@@ -67,7 +60,15 @@ func prepare(o *Order, keys *key.Rules) request {
 			r.replaceValidators()
 		}
 	}
-	return r
+}
+
+// detach keeps the client's deadline, but not its disconnect.
+func (r *request) detach() {
+	if deadline, ok := r.ctx.Deadline(); ok {
+		r.ctx, r.cancel = context.WithDeadline(context.WithoutCancel(r.ctx), deadline)
+	} else {
+		r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(r.ctx))
+	}
 }
 
 // reattach lets the client's disconnect, or the end of its request, cancel r again.
@@ -82,7 +83,7 @@ func (r *request) reattach(client context.Context) {
 // from a request that has no credentials, and doesn't see harmless cookies either.
 func (r *request) hideCredentials(keys *key.Rules, scoped bool) {
 	for name := range r.Header {
-		if header.KindOf(name) == header.Credential && keys.IgnoreHeaders.Match(name) {
+		if keys.IgnoreHeaders.Match(name) && header.KindOf(name) == header.Credential {
 			r.hide(name)
 			r.hidCredentials = true
 		} else if name == "Cookie" && keys.Public && !scoped {

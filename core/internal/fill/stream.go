@@ -57,13 +57,13 @@ func (c *Call) decide(event capture.Event, r capture.Response) capture.Mode {
 // holds reports whether a response that has just started is kept back: to be
 // stored, or so that a slow client can't keep a ticket.
 func (c *Call) holds(r capture.Response) bool {
-	return c.verdict.Reason != why.Size && !rfc.IsStream(r.Header) && r.Status != http.StatusSwitchingProtocols
+	return c.verdict.Reason != why.Size && !rfc.IsStream(r.Header["Content-Type"]) && r.Status != http.StatusSwitchingProtocols
 }
 
 // pass gives up on sharing a response whose handler is still writing.
 func (c *Call) pass(event capture.Event, r capture.Response) capture.Mode {
 	switch ticket := c.order.Ticket; {
-	case event == capture.Hijacked, r.Status == http.StatusSwitchingProtocols, rfc.IsStream(r.Header):
+	case event == capture.Hijacked, r.Status == http.StatusSwitchingProtocols, rfc.IsStream(r.Header["Content-Type"]):
 		ticket.Return()
 	case event != capture.Flushed:
 		c.recorder.WhenBlocked(func() { ticket.Measure(limit.Abandoned) })

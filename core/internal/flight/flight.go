@@ -16,8 +16,8 @@ type Group[K comparable, R any] struct {
 type Flight[K comparable, R any] struct {
 	// Result may be read once Done is closed.
 	Result R
-	Done   chan struct{}
 
+	done  chan struct{} // made for the first waiter: most flights have none
 	group *Group[K, R]
 	key   K
 	retry *Flight[K, R]
@@ -37,9 +37,21 @@ func (g *Group[K, R]) join(key K) (*Flight[K, R], bool) {
 	if g.flights == nil {
 		g.flights = map[K]*Flight[K, R]{}
 	}
-	f := &Flight[K, R]{Done: make(chan struct{}), group: g, key: key}
+	f := &Flight[K, R]{group: g, key: key}
 	g.flights[key] = f
 	return f, true
+}
+
+// Done returns a channel that is closed once the flight has finished.
+func (f *Flight[K, R]) Done() <-chan struct{} {
+	f.group.mu.Lock()
+	defer f.group.mu.Unlock()
+	if f.done == nil {
+		if f.done = make(chan struct{}); f.group.flights[f.key] != f {
+			close(f.done)
+		}
+	}
+	return f.done
 }
 
 // Retry is Join for the waiters of a flight that has finished. They all get the
@@ -59,7 +71,8 @@ func (f *Flight[K, R]) Finish(result R) {
 	defer f.group.mu.Unlock()
 	if f.group.flights[f.key] == f {
 		delete(f.group.flights, f.key)
-		f.Result = result
-		close(f.Done)
+		if f.Result = result; f.done != nil {
+			close(f.done)
+		}
 	}
 }

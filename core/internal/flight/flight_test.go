@@ -21,7 +21,7 @@ func TestOneLeaderAnswersEveryWaiterOfItsKey(t *testing.T) {
 					<-land
 					f.Finish(10 + i%2)
 				}
-				if <-f.Done; f.Result != 10+i%2 {
+				if <-f.Done(); f.Result != 10+i%2 {
 					t.Errorf("key %d got %d", i%2, f.Result)
 				}
 			})

@@ -121,6 +121,8 @@ func RepeatsURL(name string) bool {
 // PerRequest reports whether a response header describes the one request that it answered.
 func PerRequest(name string) bool {
 	switch name {
+	case "Content-Type", "Content-Length", "Cache-Control", "Etag", "Last-Modified", "Vary": // or they would be searched for among the patterns
+		return false
 	case "Server-Timing", "X-Response-Time", "X-Runtime", "X-Process-Time", "Traceresponse", "X-Span-Id",
 		"X-Envoy-Upstream-Service-Time", "X-Amz-Request-Id", "X-Amz-Id-2", "Ratelimit":
 		return true

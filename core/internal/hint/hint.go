@@ -82,6 +82,9 @@ func (t *Table) SetBecause(k key.Key, h Hint, reason why.Reason) {
 	t.known.Set(t.subject(k, h), fact{t.clock.Now().Add(lifetimes[h]), reason})
 }
 
+// InUse reports whether h has ever been set.
+func (t *Table) InUse(h Hint) bool { return t.used.Load()&(1<<h) != 0 }
+
 // Has reports whether h is known about k.
 func (t *Table) Has(k key.Key, h Hint) bool {
 	_, known := t.Why(k, h)
@@ -90,7 +93,7 @@ func (t *Table) Has(k key.Key, h Hint) bool {
 
 // Why is Has, with the reason that was given.
 func (t *Table) Why(k key.Key, h Hint) (reason why.Reason, known bool) {
-	if t.used.Load()&(1<<h) == 0 {
+	if !t.InUse(h) {
 		return why.None, false
 	}
 	if f, ok := t.known.GetIfPresent(t.subject(k, h)); ok && t.clock.Now() < f.until {
@@ -102,7 +105,7 @@ func (t *Table) Why(k key.Key, h Hint) (reason why.Reason, known bool) {
 // Clear withdraws hints about k.
 func (t *Table) Clear(k key.Key, hints ...Hint) {
 	for _, h := range hints {
-		if t.used.Load()&(1<<h) != 0 {
+		if t.InUse(h) {
 			t.known.Invalidate(t.subject(k, h))
 		}
 	}

@@ -47,13 +47,17 @@ func Entry(v Verdict, r capture.Response, headerSent bool) *entry.Entry {
 		e.Fields = append(e.Fields, entry.Field{Name: "Content-Type", Values: []string{http.DetectContentType(e.Body)}})
 	}
 	if e.Status == http.StatusOK && !e.Fields.Has("Etag") && r.Header["Etag"] == nil {
-		// Weak, because outer middleware may compress the body.
-		sum := sha256.Sum256(e.Body)
-		etag := `W/"` + base64.RawURLEncoding.EncodeToString(sum[:9]) + `"`
-		e.Fields = append(e.Fields, entry.Field{Name: "Etag", Values: []string{etag}})
+		e.Fields = append(e.Fields, entry.Field{Name: "Etag", Values: []string{etagOf(e.Body)}})
 		e.Flags |= entry.MadeETag
 	}
 	return e
+}
+
+// etagOf returns a weak tag, because outer middleware may compress the body.
+func etagOf(body []byte) string {
+	sum := sha256.Sum256(body)
+	etag := base64.RawURLEncoding.AppendEncode(append(make([]byte, 0, 16), `W/"`...), sum[:9])
+	return string(append(etag, '"'))
 }
 
 // Renewed returns the whole response that a 304 about old stands for (RFC 9111 §3.2).

@@ -5,7 +5,6 @@ package judge
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -61,8 +60,8 @@ func (q *Request) Start(r capture.Response, now time.Time) Verdict {
 	h := r.Fields.Header()
 	life, lifeless := rfc.Live(r.Status, h, now, q.Limits)
 	personal := rfc.Personal(h, q.Scoped)
-	groups, wellFormed := rfc.Groups(h["Cache-Groups"])
-	length, _ := strconv.ParseInt(cmp.Or(h.Get("Content-Length"), "0"), 10, 64)
+	groups, wellFormed := rfc.Groups(h.CacheGroups)
+	length, _ := strconv.ParseInt(cmp.Or(rfc.First(h.ContentLength), "0"), 10, 64)
 
 	v := Verdict{Life: life, Vary: q.Vary, Groups: groups}
 	switch {
@@ -75,11 +74,11 @@ func (q *Request) Start(r capture.Response, now time.Time) Verdict {
 		v.Reason = why.Partial
 	case q.HiddenCredentials && (r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden):
 		v.Reason = why.HiddenCredentials
-	case len(h["Set-Cookie"]) > 0:
+	case len(h.SetCookie) > 0:
 		v.Reason = why.Cookie
 	case personal != why.None || lifeless != why.None:
 		v.Reason = cmp.Or(personal, lifeless)
-	case rfc.IsStream(h):
+	case rfc.IsStream(h.ContentType):
 		v.Reason = why.Stream
 	case life.Fresh+max(life.Stale, life.Backup) <= 0 && !(&entry.Entry{Status: r.Status, Fields: r.Fields}).HasValidator():
 		v.Reason = why.Lifetime
@@ -87,7 +86,7 @@ func (q *Request) Start(r capture.Response, now time.Time) Verdict {
 		v.Reason = why.Size
 	case !wellFormed:
 		v.Reason = why.Malformed
-	case !rfc.AcceptedCodings(q.Header["Accept-Encoding"]).Decode(h["Content-Encoding"]):
+	case h.ContentEncoding != nil && !rfc.AcceptedCodings(q.Header["Accept-Encoding"]).Decode(h.ContentEncoding):
 		v.Reason = why.Vary
 	default:
 		return q.varyOn(v, rfc.Varies(h))
@@ -117,27 +116,28 @@ func End(v Verdict, r capture.Response) Verdict {
 
 // Sent adds to v what outer middleware put in the header as it went to the client.
 func (q *Request) Sent(v Verdict, sent http.Header) Verdict {
-	if q.Scoped {
-		sent = withoutPrivate(sent) // which the cache has added itself
+	h := new(rfc.Header).Read(sent)
+	if q.Scoped { // the cache has added private itself
+		h.CacheControl, h.CDNCacheControl = withoutPrivate(h.CacheControl), withoutPrivate(h.CDNCacheControl)
 	}
-	v.Reason = cmp.Or(q.Outer(sent, q.Scoped), v.Reason)
+	v.Reason = cmp.Or(q.outer(h, q.Scoped), v.Reason)
 	// Outer middleware compresses after the cache, so its choice is not stored.
-	names := slices.DeleteFunc(rfc.Varies(http.Header{"Vary": sent["Vary"]}), func(name string) bool { return name == "Accept-Encoding" })
+	names := slices.DeleteFunc(rfc.Varies(&rfc.Header{Vary: h.Vary}), func(name string) bool { return name == "Accept-Encoding" })
 	return q.varyOn(v, names)
 }
 
-func withoutPrivate(h http.Header) http.Header {
-	h = maps.Clone(h)
-	for _, name := range [...]string{"Cache-Control", "Cdn-Cache-Control"} {
-		h[name] = slices.DeleteFunc(slices.Collect(rfc.Members(h[name])), func(directive string) bool { return directive == "private" })
-	}
-	return h
+func withoutPrivate(lines []string) []string {
+	return slices.DeleteFunc(slices.Collect(rfc.Members(lines)), func(directive string) bool { return directive == "private" })
 }
 
 // Outer returns what outer middleware has put in a header that ties the
 // response to one client. Outer middleware can forbid sharing, never allow it.
 func (r *Rules) Outer(h http.Header, scoped bool) why.Reason {
-	for _, line := range h["Set-Cookie"] {
+	return r.outer(new(rfc.Header).Read(h), scoped)
+}
+
+func (r *Rules) outer(h *rfc.Header, scoped bool) why.Reason {
+	for _, line := range h.SetCookie {
 		// Under a scope nothing checks that the page doesn't show an ignored cookie.
 		if name, _, _ := strings.Cut(line, "="); !r.Keys.Public && (scoped || !r.Keys.IgnoresCookie(name)) {
 			return why.OuterCookie
@@ -148,6 +148,9 @@ func (r *Rules) Outer(h http.Header, scoped bool) why.Reason {
 
 // varyOn adds to the headers that choose the response, unless the key has them already.
 func (q *Request) varyOn(v Verdict, names []string) Verdict {
+	if len(names)+len(v.Vary) == 0 {
+		return v
+	}
 	v.Vary, v.Named = slices.Clone(v.Vary), slices.Clone(v.Named)
 	for _, name := range names {
 		if slices.Contains(v.Named, name) || q.Keys.Covers(name) || q.Key.Has(name) {

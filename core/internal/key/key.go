@@ -99,18 +99,11 @@ const (
 // to grow b, for a body, for more than 16 query pairs or keyed headers, and for
 // an outer Vary that isn't canonical.
 func (k *Rules) Append(b []byte, route *Route, r *http.Request, body *Body, scope string, outer http.Header) ([]byte, Traits, why.Reason) {
-	path, query := Target(r)
-	u := r.URL
-	if len(path)+len(query)+len(r.Host)+len(scope) > MaxSize || len(u.Scheme)+len(u.Path)+len(u.RawPath)+len(u.RawQuery) > MaxSize {
+	if len(r.RequestURI)+len(r.Host)+len(scope) > MaxSize {
 		return b, 0, why.RequestSize
 	}
-	if u.User != nil { // not allowed in a target, but handlers get to see it
+	if r.URL.User != nil { // not allowed in a target, but handlers get to see it
 		return b, 0, why.Request
-	}
-	// A token in the URL can't be left out of the key as one in a header can: the
-	// parameter might mean something else to this app, and choose the page.
-	if scope == "" && credentialParameter(query) != "" {
-		return b, 0, why.Credentials
 	}
 	var traits Traits
 	checked := !k.Public && scope == ""
@@ -136,8 +129,12 @@ func (k *Rules) Append(b []byte, route *Route, r *http.Request, body *Body, scop
 	} else {
 		b = appendPart(b, r.Host)
 	}
-	b = k.appendQuery(appendPart(b, path), query)
-	b = k.appendRewrites(b, r, path, query)
+	var reason why.Reason
+	if isBarePath(r) {
+		b = append(appendPart(b, r.RequestURI), 0, 0, 0)
+	} else if b, reason = k.appendURL(b, r, scope != ""); reason != why.None {
+		return b, 0, reason
+	}
 	b = appendPart(b, scope)
 	if checked {
 		b = k.appendClass(b, r.Header["User-Agent"])
@@ -175,6 +172,26 @@ func (k *Rules) appendClass(b []byte, userAgent []string) []byte {
 		class = header.ClassOf(userAgent[0])
 	}
 	return append(appendPart(b, classPart), 1, byte(class))
+}
+
+// isBarePath reports whether r's target is a path without a query, which the handler sees as it was sent.
+func isBarePath(r *http.Request) bool {
+	u := r.URL
+	return u.Path == r.RequestURI && len(u.Scheme)+len(u.RawPath)+len(u.RawQuery) == 0 && strings.HasPrefix(u.Path, "/") && strings.IndexByte(u.Path, '?') < 0
+}
+
+// appendURL adds the path and the query, as the client sent them and as the handler sees them.
+func (k *Rules) appendURL(b []byte, r *http.Request, scoped bool) ([]byte, why.Reason) {
+	path, query := Target(r)
+	if u := r.URL; len(path)+len(query) > MaxSize || len(u.Scheme)+len(u.Path)+len(u.RawPath)+len(u.RawQuery) > MaxSize {
+		return b, why.RequestSize
+	}
+	// A token in the URL can't be left out of the key as one in a header can: the
+	// parameter might mean something else to this app, and choose the page.
+	if !scoped && credentialParameter(query) != "" {
+		return b, why.Credentials
+	}
+	return k.appendRewrites(k.appendQuery(appendPart(b, path), query), r, path, query), why.None
 }
 
 // appendRewrites adds the URL that the handler sees, where outer middleware
@@ -257,6 +274,9 @@ func (k Key) resource() (r resource) {
 
 // cutPart returns nothing of bytes that don't start with a whole part.
 func cutPart(s string) (part, rest string) {
+	if s != "" && s[0] < 0x80 && int(s[0]) < len(s) { // most lengths take one byte
+		return s[1 : 1+s[0]], s[1+s[0]:]
+	}
 	n, width := binary.Uvarint([]byte(s[:min(len(s), 3)]))
 	if width <= 0 || int(n) > len(s)-width {
 		return "", ""

@@ -17,7 +17,10 @@ import (
 func (k *Rules) Names(r *http.Request) []entry.Name {
 	sent, query := Target(r)
 	names := make([]entry.Name, 0, 2)
-	for _, path := range spellings(make([]string, 0, 4), decoded(sent, url.PathUnescape), r.URL.Path) {
+	if strings.Contains(sent, "%") {
+		sent = decoded(sent, url.PathUnescape)
+	}
+	for _, path := range spellings(make([]string, 0, 4), sent, r.URL.Path) {
 		names = append(names, k.URLName(path, query), PathName(path))
 	}
 	if r.URL.RawQuery != query {

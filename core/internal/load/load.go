@@ -114,11 +114,11 @@ func (c call) conclude(ctx context.Context, res result, n notes.Notes) result {
 }
 
 // draft returns e for the store. Whether or not that keeps it, its waiters get it.
-func (r *get) draft(e *entry.Entry, start store.Start, n notes.Notes, unstored bool) store.Draft {
+func (r *get) draft(e *entry.Entry, start store.Start, n notes.Notes, unstored bool) *store.Draft {
 	e.Names = n.Tags
 	r.Labels.Learn(n.Labels)
-	d := store.Draft{Entry: e, Limit: n.Limit, Start: start}
-	d.Life, d.Objection = rfc.Live(e.Status, nil, r.clock.Wall(start.Time), r.Rules.Limits)
+	d := &store.Draft{Entry: e, Limit: n.Limit, Start: start}
+	d.Life, d.Objection = rfc.Live(e.Status, &rfc.Header{}, r.clock.Wall(start.Time), r.Rules.Limits)
 	switch {
 	case unstored, r.Rules.Limits.TTL < 0, r.Pool.Tasks.Closed():
 		d.Objection = why.Skipped

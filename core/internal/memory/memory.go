@@ -11,7 +11,6 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
-	"github.com/seawall/seawall/core/internal/bounded"
 	"github.com/seawall/seawall/core/internal/clock"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/key"
@@ -26,9 +25,8 @@ type Memory struct {
 	clock clock.Clock
 	// What a flood can bring has partitions of its own, so that it can't push out
 	// real pages: "not found" and, once pages is full, what is asked for the first time.
-	pages, missing, newcomers partition
-	pagesRoom                 atomic.Int64 // in bytes
-	seen                      *recent.Set  // the keys that have been put
+	pages, missing, newcomers *partition
+	seen                      *recent.Set // the keys that have been put
 	variants                  variants
 	templates                 templates
 	front                     [1024]atomic.Pointer[item] // the hottest items, by hash
@@ -38,10 +36,6 @@ type Memory struct {
 	invalidations
 	sweeping sync.Mutex // held until a sweep has ended
 }
-
-// A partition is keyed by hash so that a look-up needs no string. Items hold the
-// whole key, which makes a collision a miss.
-type partition = bounded.Cache[uint64, *item]
 
 // New returns a Memory that holds up to size bytes, of which "not found" gets a tenth and newcomers a twentieth.
 func New(size int64, c clock.Clock) *Memory {
@@ -55,36 +49,21 @@ func New(size int64, c clock.Clock) *Memory {
 		past:          past{counter: topk.New(hotURLs)},
 		invalidations: invalidations{recent: map[entry.Name]record{}},
 	}
-	pages := size - size/10 - size/20
-	m.pagesRoom.Store(pages)
-	m.pages, m.missing, m.newcomers = m.newPartition(pages, &m.pagesRoom), m.newPartition(size/10, nil), m.newPartition(size/20, nil)
+	m.pages, m.missing, m.newcomers = m.newPartition(size-size/10-size/20), m.newPartition(size/10), m.newPartition(size/20)
 	return m
 }
 
-// newPartition returns a partition that adds to room, if that is set, the weight of what leaves it.
-func (m *Memory) newPartition(size int64, room *atomic.Int64) partition {
-	return otter.Must(&otter.Options[uint64, *item]{
-		MaximumWeight: uint64(max(size, 1)),
-		Weigher:       func(_ uint64, it *item) uint32 { return it.weight() },
-		Clock:         m.coarse,
-		ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[uint64, *item]) time.Duration {
-			return max(e.Value.until.Sub(m.clock.Now()), 0) + time.Second // zero would mean never
-		}),
-		OnAtomicDeletion: func(e otter.DeletionEvent[uint64, *item]) {
-			if e.Cause == otter.CauseOverflow {
-				m.evictions.Add(1)
-			}
-			e.Value.state.Or(gone)
-			m.slot(e.Key).CompareAndSwap(e.Value, nil)
-			if e.Value.headers != "" {
-				m.variants.remove(m.hash(e.Value.resource()), e.Value)
-			}
-			if room != nil {
-				room.Add(int64(e.Value.weight()))
-			}
-			m.past.add(e.Value, m.clock.Now())
-		},
-	})
+// left is called for each item that leaves a partition, under its lock.
+func (m *Memory) left(it *item, cause otter.DeletionCause) {
+	if cause == otter.CauseOverflow {
+		m.evictions.Add(1)
+	}
+	it.state.Or(gone)
+	m.slot(it.hash).CompareAndSwap(it, nil)
+	if it.headers != "" {
+		m.variants.remove(m.hash(it.resource()), it)
+	}
+	m.past.add(it, m.clock.Now())
 }
 
 func (m *Memory) hash(k key.Key) uint64 { return maphash.String(m.seed, string(k)) }
@@ -109,14 +88,14 @@ func (m *Memory) find(hash uint64, now clock.Time) *item {
 	if it := slot.Load(); it != nil && it.hash == hash && it.used.Load() == millis && !it.is(gone) {
 		return it
 	}
-	it, ok := m.pages.GetIfPresent(hash)
-	if !ok {
-		it, ok = m.newcomers.GetIfPresent(hash)
+	it := m.pages.get(hash)
+	if it == nil {
+		it = m.newcomers.get(hash)
 	}
-	if !ok {
-		it, ok = m.missing.GetIfPresent(hash)
+	if it == nil {
+		it = m.missing.get(hash)
 	}
-	if ok && millis-it.used.Swap(millis) < 2 {
+	if it != nil && millis-it.used.Swap(millis) < 2 {
 		if slot.Store(it); it.is(gone) {
 			slot.CompareAndSwap(it, nil)
 		}
@@ -153,12 +132,10 @@ func (m *Memory) Put(k key.Key, e *entry.Entry, until clock.Time, since Tick, vi
 		home = m.newcomers
 	case rfc.NotFound(e.Status):
 		home = m.missing
-	case !it.is(wanted) && m.pagesRoom.Load() < weight && weight <= int64(m.newcomers.GetMaximum()):
+	case !it.is(wanted) && m.pages.room.Load() < weight && weight <= int64(m.newcomers.GetMaximum()):
 		home = m.newcomers
-	default:
-		m.pagesRoom.Add(-weight)
 	}
-	home.Set(it.hash, it)
+	home.put(it)
 	m.removeFromAllBut(home, it.hash)
 	return junk
 }
@@ -205,19 +182,21 @@ func (m *Memory) worth(it *item) uint32 {
 	return it.asked.Load()
 }
 
-func (m *Memory) partitions() [3]partition { return [...]partition{m.pages, m.newcomers, m.missing} }
+func (m *Memory) partitions() [3]*partition {
+	return [...]*partition{m.pages, m.newcomers, m.missing}
+}
 
-func (m *Memory) removeFromAllBut(home partition, hash uint64) {
+func (m *Memory) removeFromAllBut(home *partition, hash uint64) {
 	for _, p := range m.partitions() {
-		if _, has := p.GetEntryQuietly(hash); has && p != home {
-			p.Invalidate(hash)
+		if p != home {
+			p.remove(hash)
 		}
 	}
 }
 
 // allPages yields the items that are not "not found", in the order of their hashes.
 func (m *Memory) allPages(yield func(*item) bool) {
-	for _, p := range [...]partition{m.pages, m.newcomers} {
+	for _, p := range [...]*partition{m.pages, m.newcomers} {
 		for it := range p.Values() {
 			if !yield(it) {
 				return

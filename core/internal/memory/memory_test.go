@@ -190,8 +190,8 @@ func TestMemoryStaysInItsBytesAndKnowsItsRoom(t *testing.T) {
 			m.put(fmt.Sprint("/", i/2), e)
 		}
 		m.settle()
-		if u := m.Usage(); u.Bytes > size || u.Bytes < size/2 || u.Evictions == 0 || m.pagesRoom.Load() != int64(m.pages.GetMaximum()-m.pages.WeightedSize()) {
-			t.Errorf("%+v, with room for %d", u, m.pagesRoom.Load())
+		if u := m.Usage(); u.Bytes > size || u.Bytes < size/2 || u.Evictions == 0 || m.pages.room.Load() != int64(m.pages.GetMaximum()-m.pages.WeightedSize()) {
+			t.Errorf("%+v, with room for %d", u, m.pages.room.Load())
 		}
 	})
 }
@@ -224,8 +224,8 @@ func TestPageAndNotFoundReplaceEachOther(t *testing.T) {
 func TestHashCollisionIsAMiss(t *testing.T) {
 	run(t, func(t *testing.T, m *Memory) {
 		other := m.newItem(keyOf("/q", "", ""), page())
-		other.until = hour
-		m.pages.Set(m.hash(keyOf("/p", "", "")), other)
+		other.until, other.hash = hour, m.hash(keyOf("/p", "", ""))
+		m.pages.put(other)
 		if m.get("/p") != nil {
 			t.Error("another key's entry is served")
 		}

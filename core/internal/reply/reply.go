@@ -4,7 +4,6 @@ package reply
 import (
 	"bytes"
 	"net/http"
-	"slices"
 	"strconv"
 
 	"github.com/seawall/seawall/core/internal/clock"
@@ -18,10 +17,7 @@ import (
 func Entry(w http.ResponseWriter, r *http.Request, traits key.Traits, e *entry.Entry, now clock.Time, status Status) {
 	h := w.Header()
 	e.Fields.Apply(h)
-	if behind := e.Fields.Values("Cache-Status"); behind != nil {
-		status = slices.Concat(behind, status)
-	}
-	h["Cache-Status"], h["Age"] = status, Age(e.AgeAt(now))
+	h["Cache-Status"], h["Age"] = After(e.Fields, status), Age(e.AgeAt(now))
 	if traits&key.Scoped != 0 {
 		Private(h)
 	}

@@ -2,6 +2,7 @@ package reply
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -22,6 +23,16 @@ var (
 	BackupAfterError = Status{"seawall; fwd=stale; detail=backup"}
 	Collapsed        = Status{"seawall; fwd=miss; collapsed"}
 )
+
+// After returns status after what caches behind the handler have said in its fields.
+func After(fields entry.Fields, status Status) Status {
+	for i := range fields {
+		if fields[i].Name == "Cache-Status" {
+			return slices.Concat(fields[i].Values, status)
+		}
+	}
+	return status
+}
 
 // Bypassed returns the status of a request that could not have been cached.
 func Bypassed(reason why.Reason) Status {

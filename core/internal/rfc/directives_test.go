@@ -21,6 +21,8 @@ func headerOf(lines string) http.Header {
 	return h
 }
 
+func responseOf(lines string) *Header { return new(Header).Read(headerOf(lines)) }
+
 func delta(seconds time.Duration) Delta { return Delta{true, seconds * time.Second} }
 
 var directiveCases = map[string]Directives{
@@ -88,14 +90,14 @@ func FuzzDirectives(f *testing.F) {
 			t.Errorf("%q reads differently on one line", lines)
 		}
 		limits := Limits{TTL: time.Hour, Logical: true, MaxStale: time.Minute, StaleIfError: time.Second}
-		for _, h := range []http.Header{
-			{"Cache-Control": lines, "Age": {age}, "Expires": {date}},
-			{"Cdn-Cache-Control": lines, "Date": {date}, "Vary": {age}},
+		for _, h := range []*Header{
+			{CacheControl: lines, Age: []string{age}, Expires: []string{date}},
+			{CDNCacheControl: lines, Date: []string{date}, Vary: []string{age}},
 		} {
 			life, reason := Live(200, h, now, limits)
 			if life.Age < 0 || life.Fresh > limits.TTL || life.Fresh < -life.Age || min(life.Stale, life.Backup) < 0 ||
 				life.Stale > limits.MaxStale || life.Backup > limits.StaleIfError || reason != why.None && life != (Lifetime{}) {
-				t.Errorf("%q: %+v, %v", h, life, reason)
+				t.Errorf("%q: %+v, %v", *h, life, reason)
 			}
 			Personal(h, false)
 			Varies(h)

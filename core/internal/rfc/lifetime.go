@@ -28,7 +28,7 @@ type Lifetime struct {
 }
 
 // Live returns the lifetime of a response that arrived at now, or why it has none.
-func Live(status int, h http.Header, now time.Time, l Limits) (Lifetime, why.Reason) {
+func Live(status int, h *Header, now time.Time, l Limits) (Lifetime, why.Reason) {
 	d, explicit := freshness(h, now)
 	age := initialAge(h, now)
 	if d.Malformed {
@@ -86,10 +86,10 @@ func notFoundLimits(l Limits, explicit bool) Limits {
 // freshness returns the directives that govern this cache, and the lifetime
 // that the response states (§4.2.1). CDN-Cache-Control replaces Cache-Control
 // and Expires (RFC 9213 §2.2).
-func freshness(h http.Header, now time.Time) (Directives, Delta) {
-	lines, expires := h["Cache-Control"], h["Expires"]
-	for range Members(h["Cdn-Cache-Control"]) { // an empty one counts as absent
-		lines, expires = h["Cdn-Cache-Control"], nil
+func freshness(h *Header, now time.Time) (Directives, Delta) {
+	lines, expires := h.CacheControl, h.Expires
+	for range Members(h.CDNCacheControl) { // an empty one counts as absent
+		lines, expires = h.CDNCacheControl, nil
 		break
 	}
 	d := ParseDirectives(lines)
@@ -105,18 +105,21 @@ func freshness(h http.Header, now time.Time) (Directives, Delta) {
 
 // initialAge follows §4.2.3, without the response's delay. An Age that is no
 // whole number is ignored (§5.1).
-func initialAge(h http.Header, now time.Time) time.Duration {
-	apparent := clamp(now.Sub(date(h, now))).Truncate(time.Second)
-	for first := range Members(h["Age"]) {
+func initialAge(h *Header, now time.Time) time.Duration {
+	var apparent time.Duration
+	if h.Date != nil {
+		apparent = clamp(now.Sub(date(h, now))).Truncate(time.Second)
+	}
+	for first := range Members(h.Age) {
 		age := seconds(first)
 		return max(age, apparent)
 	}
 	return apparent
 }
 
-func date(h http.Header, now time.Time) time.Time {
-	if lines := h["Date"]; len(lines) > 0 {
-		if t, ok := parseDate(lines[0]); ok {
+func date(h *Header, now time.Time) time.Time {
+	if len(h.Date) > 0 {
+		if t, ok := parseDate(h.Date[0]); ok {
 			return t
 		}
 	}

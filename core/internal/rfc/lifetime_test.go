@@ -24,7 +24,7 @@ type liveCase struct {
 func checkLive(t *testing.T, status int, cases []liveCase) {
 	t.Helper()
 	for _, tt := range cases {
-		if got, reason := Live(status, headerOf(tt.header), now, tt.limits); got != tt.want || reason != why.None {
+		if got, reason := Live(status, responseOf(tt.header), now, tt.limits); got != tt.want || reason != why.None {
 			t.Errorf("%s under %+v:\n got %+v %v\nwant %+v", tt.header, tt.limits, got, reason, tt.want)
 		}
 	}
@@ -151,7 +151,7 @@ func TestResponsesWithoutALifetimeSayWhy(t *testing.T) {
 		{200, "Cache-Control: max-age=5; private", ttl, why.Malformed},
 		{200, "CDN-Cache-Control: max-age=5 5|Cache-Control: max-age=5", ttl, why.Malformed},
 	} {
-		if _, got := Live(tt.status, headerOf(tt.header), now, tt.limits); got != tt.want {
+		if _, got := Live(tt.status, responseOf(tt.header), now, tt.limits); got != tt.want {
 			t.Errorf("%d with %q: got %q, want %q", tt.status, tt.header, got, tt.want)
 		}
 	}
@@ -161,11 +161,11 @@ func TestOnlySomeStatusesAreStoredUnasked(t *testing.T) {
 	unasked := []int{200, 203, 204, 300, 301, 308, 404, 405, 410, 414}
 	never := []int{206, 304, 401, 403, 407, 408, 412, 416, 428, 429, 431}
 	for status := range 1000 {
-		_, bare := Live(status, nil, now, Limits{TTL: s})
+		_, bare := Live(status, &Header{}, now, Limits{TTL: s})
 		if want := slices.Contains(unasked, status); (bare == why.None) != want {
 			t.Errorf("%d under a TTL: stored is not %t", status, want)
 		}
-		_, explicit := Live(status, headerOf("Cache-Control: max-age=5"), now, Limits{})
+		_, explicit := Live(status, responseOf("Cache-Control: max-age=5"), now, Limits{})
 		if want := status >= 200 && status < 500 && !slices.Contains(never, status); (explicit == why.None) != want {
 			t.Errorf("%d with max-age: stored is not %t", status, want)
 		}

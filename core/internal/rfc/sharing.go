@@ -11,9 +11,9 @@ import (
 
 // Personal returns what in a response's header, cookies aside, says that it
 // is meant for one client. A scoped route may vary on credentials.
-func Personal(h http.Header, scoped bool) why.Reason {
-	for _, name := range [...]string{"Cache-Control", "Cdn-Cache-Control"} {
-		if lines := h[name]; lines != nil {
+func Personal(h *Header, scoped bool) why.Reason {
+	for _, lines := range [...][]string{h.CacheControl, h.CDNCacheControl} {
+		if lines != nil {
 			switch d := ParseDirectives(lines); {
 			case d.Private:
 				return why.Private
@@ -24,11 +24,10 @@ func Personal(h http.Header, scoped bool) why.Reason {
 			}
 		}
 	}
-	if slices.ContainsFunc(h["Content-Security-Policy"], hasNonce) ||
-		slices.ContainsFunc(h["Content-Security-Policy-Report-Only"], hasNonce) {
+	if slices.ContainsFunc(h.SecurityPolicy, hasNonce) || slices.ContainsFunc(h.ReportOnlyPolicy, hasNonce) {
 		return why.Nonce
 	}
-	for name := range Members(h["Vary"]) {
+	for name := range Members(h.Vary) {
 		if name == "*" || !IsToken(name) || !scoped && header.KindOf(http.CanonicalHeaderKey(name)) == header.Credential {
 			return why.Vary
 		}
@@ -40,15 +39,15 @@ func hasNonce(policy string) bool { return strings.Contains(strings.ToLower(poli
 
 // Varies returns the canonical names of the request headers that chose a
 // response: those in its Vary, and those that its other fields imply.
-func Varies(h http.Header) []string {
+func Varies(h *Header) []string {
 	var names []string
-	for name := range Members(h["Vary"]) {
+	for name := range Members(h.Vary) {
 		names = append(names, http.CanonicalHeaderKey(name))
 	}
-	if len(h["Content-Encoding"]) > 0 {
+	if len(h.ContentEncoding) > 0 {
 		names = append(names, "Accept-Encoding")
 	}
-	if origin := h.Get("Access-Control-Allow-Origin"); origin != "" && origin != "*" {
+	if origin := First(h.AllowOrigin); origin != "" && origin != "*" {
 		names = append(names, "Origin")
 	}
 	return names
@@ -75,10 +74,14 @@ func HasMember(lines []string, member string) bool {
 	return false
 }
 
-// IsStream reports whether a response's media type is one that never ends.
-func IsStream(h http.Header) bool {
-	t := strings.ToLower(h.Get("Content-Type"))
-	return strings.HasPrefix(t, "text/event-stream") || strings.HasPrefix(t, "multipart/x-mixed-replace")
+// IsStream reports whether the lines of a Content-Type name a media type that never ends.
+func IsStream(contentType []string) bool {
+	t := First(contentType)
+	return hasPrefixFold(t, "text/event-stream") || hasPrefixFold(t, "multipart/x-mixed-replace")
+}
+
+func hasPrefixFold(s, prefix string) bool {
+	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
 }
 
 // Groups reads a list of strings, such as Cache-Groups (RFC 9875 §2). It

@@ -26,7 +26,7 @@ func TestPersonalResponsesAreRecognised(t *testing.T) {
 		"Vary: Authorization":                                         {why.Vary, why.None},
 		"Vary: X-API-Key":                                             {why.Vary, why.None},
 	} {
-		if got := [2]why.Reason{Personal(headerOf(lines), false), Personal(headerOf(lines), true)}; got != want {
+		if got := [2]why.Reason{Personal(responseOf(lines), false), Personal(responseOf(lines), true)}; got != want {
 			t.Errorf("%s: got %q, want %q", lines, got, want)
 		}
 	}
@@ -40,7 +40,7 @@ func TestEncodingAndAllowedOriginImplyTheirVary(t *testing.T) {
 		"Access-Control-Allow-Origin: *": "",
 		"Access-Control-Allow-Origin: https://a.example": "Origin",
 	} {
-		if got := strings.Join(Varies(headerOf(lines)), " "); got != want {
+		if got := strings.Join(Varies(responseOf(lines)), " "); got != want {
 			t.Errorf("%s: got %q, want %q", lines, got, want)
 		}
 	}
@@ -64,7 +64,7 @@ func TestEndlessMediaTypesAreStreams(t *testing.T) {
 	for media, want := range map[string]bool{
 		"Text/Event-Stream; charset=utf-8": true, "multipart/x-mixed-replace; boundary=x": true, "text/plain": false, "": false,
 	} {
-		if IsStream(headerOf("Content-Type: "+media)) != want {
+		if IsStream([]string{media}) != want {
 			t.Errorf("IsStream(%s) is not %t", media, want)
 		}
 	}

@@ -163,8 +163,8 @@ func (a *attempt) put(ctx context.Context, v *Visit, verdict judge.Verdict, doub
 	if pageOf(d.Entry).doubt = doubt; shared {
 		d.Reader.ID = entry.ClientID{}
 	}
-	if d.Objection = a.store.Check(look, d); d.Objection == why.None {
-		if _, write := a.store.Put(look, d); write.Entry != nil {
+	if d.Objection = a.store.Check(look, &d); d.Objection == why.None {
+		if _, write := a.store.Put(look, &d); write.Entry != nil {
 			a.store.Fleet.Put(ctx, write, false)
 		}
 	}

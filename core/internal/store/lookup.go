@@ -89,7 +89,7 @@ type Lookup struct {
 func (s *Store) Lookup(q Query) *Lookup {
 	paused := s.pulse.Await(q.Allowance, s.Clock.Now())
 	l := &Lookup{Query: q, Found: Found{Key: q.Primary}, store: s, arrived: s.Start(), paused: paused}
-	l.CheckMemory()
+	l.checkMemory(l.arrived.Time)
 	return l
 }
 
@@ -122,8 +122,10 @@ func (l *Lookup) Tags() []entry.Name {
 }
 
 // CheckMemory looks in memory.
-func (l *Lookup) CheckMemory() {
-	s, now := l.store, l.store.Clock.Now()
+func (l *Lookup) CheckMemory() { l.checkMemory(l.store.Clock.Now()) }
+
+func (l *Lookup) checkMemory(now clock.Time) {
+	s := l.store
 	if s.pulse.Behind(now) {
 		return
 	}
@@ -142,6 +144,9 @@ func (l *Lookup) CheckMemory() {
 // CheckRedis looks in Redis, and keeps in memory what it finds.
 func (l *Lookup) CheckRedis() {
 	s := l.store
+	if !s.Shared {
+		return
+	}
 	since, now := s.Memory.Tick(), s.Clock.Now()
 	e, version := s.Fleet.Get(l.Allowance, l.FleetKey(), l.Names)
 	if e != nil && e.IsIndex() && l.Index == nil {
@@ -151,7 +156,7 @@ func (l *Lookup) CheckRedis() {
 	}
 	l.Version = version
 	if e != nil && !e.IsIndex() && newer(e, l.Copy.Entry) && newer(e, l.othersCopy.Entry) && l.Budget.Admits(e.Body) &&
-		(e.Owned() || !s.unshared.forbids(l.Primary, e.Expires.Sub(e.Born), now)) {
+		(e.Owned() || !s.unshared.forbids(l.Primary, e.Expires.Sub(e.Born), s.Clock)) {
 		l.offer(Copy{Entry: l.adopt(e, since), Source: FromRedis, Since: since, asked: now})
 	}
 }
@@ -251,10 +256,12 @@ func (l *Lookup) visit() memory.Visit {
 
 // Fresh reports whether the copy needs no refresh.
 func (l *Lookup) Fresh() bool {
-	e, now := l.Copy.Entry, l.store.Clock.Now()
-	switch {
-	case e == nil, l.Purpose == ForAudit:
+	e := l.Copy.Entry
+	if e == nil || l.Purpose == ForAudit {
 		return false
+	}
+	now := l.store.Clock.Now()
+	switch {
 	case l.Purpose.takesStale():
 		return l.acceptable() && l.store.fresh(e, []byte(l.Key), now)
 	case l.Purpose == ForPin:

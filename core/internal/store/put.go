@@ -51,12 +51,12 @@ func (d Draft) MatchedBy(untrusted bool) *Draft {
 }
 
 // Check returns why a draft for l can't be stored.
-func (s *Store) Check(l *Lookup, d Draft) why.Reason {
-	if d.Reader.ID == (entry.ClientID{}) && s.unshared.forbids(l.Primary, d.Life.Fresh, s.Clock.Now()) {
+func (s *Store) Check(l *Lookup, d *Draft) why.Reason {
+	if d.Reader.ID == (entry.ClientID{}) && s.unshared.forbids(l.Primary, d.Life.Fresh, s.Clock) {
 		return why.PerClient
 	}
 	bornExpired := !d.Limit.Expires.IsZero() && time.Until(d.Limit.Expires) <= 0 && d.Life.Stale+d.Life.Backup == 0 && l.Purpose != ForPin
-	if bornExpired || s.Memory.Invalidated(slices.Concat(l.Names, d.Entry.Names), d.Start.tick) {
+	if bornExpired || s.Memory.Invalidated(l.Names, d.Start.tick) || s.Memory.Invalidated(d.Entry.Names, d.Start.tick) {
 		return why.Invalidated
 	}
 	return why.None
@@ -65,7 +65,7 @@ func (s *Store) Check(l *Lookup, d Draft) why.Reason {
 // Put stores a draft for l in memory. It returns what l's waiters get, and the
 // write that takes it to Redis, which may have no entry.
 // It only reads l, so any goroutine may call it while l's own is busy elsewhere.
-func (s *Store) Put(l *Lookup, d Draft) (Found, fleet.Write) {
+func (s *Store) Put(l *Lookup, d *Draft) (Found, fleet.Write) {
 	k := l.Primary.Variant(d.Vary, d.Header)
 	e := s.complete(l, d, k)
 	until, since := usefulUntil(e), d.Start.tick
@@ -90,7 +90,7 @@ func (s *Store) Put(l *Lookup, d Draft) (Found, fleet.Write) {
 }
 
 // variantIndex returns the index that leads to e, in place of old.
-func variantIndex(d Draft, e, old *entry.Entry) *entry.Entry {
+func variantIndex(d *Draft, e, old *entry.Entry) *entry.Entry {
 	index := &entry.Entry{Vary: d.Vary, Born: e.Born, Age: max(d.Life.Fresh, time.Second), Expires: usefulUntil(e)}
 	if old != nil {
 		index.Expires = max(index.Expires, old.Expires)
@@ -102,9 +102,9 @@ func variantIndex(d Draft, e, old *entry.Entry) *entry.Entry {
 }
 
 // complete returns a draft's entry with its names and times.
-func (s *Store) complete(l *Lookup, d Draft, k key.Key) *entry.Entry {
+func (s *Store) complete(l *Lookup, d *Draft, k key.Key) *entry.Entry {
 	e, now := *d.Entry, s.Clock.Now()
-	e.Names = slices.Concat(l.Names, e.Names)
+	e.Names = append(slices.Clip(l.Names), e.Names...)
 	e.Born, e.Cost, e.Owner = now, now.Sub(d.Start.Time), d.Reader.ID
 	if d.Reader.Untrusted {
 		e.Flags |= entry.Untrusted
@@ -113,7 +113,7 @@ func (s *Store) complete(l *Lookup, d Draft, k key.Key) *entry.Entry {
 	s.settle(&e, d.Start)
 	s.limit(&e, d)
 	l.Rules.apply(&e, d.Life)
-	if (e.Owned() || k.Scoped()) && e.UsedPastDue() {
+	if e.UsedPastDue() && (e.Owned() || k.Scoped()) {
 		e.Names = append(e.Names, ownName(k))
 	}
 	if (l.Purpose == ForPin || (*s.pinned.Load())[k]) && d.Life.Fresh > 0 && !e.Owned() {
@@ -138,7 +138,7 @@ func (s *Store) settle(e *entry.Entry, start Start) {
 }
 
 // limit keeps an entry from outliving those that it includes.
-func (s *Store) limit(e *entry.Entry, d Draft) {
+func (s *Store) limit(e *entry.Entry, d *Draft) {
 	if d.Limit.Expires.IsZero() {
 		return
 	}

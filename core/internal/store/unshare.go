@@ -49,12 +49,12 @@ func (u *unshared) add(name entry.Name, at clock.Time) {
 }
 
 // forbids reports whether a response with that lifetime must not be shared under a key.
-func (u *unshared) forbids(primary key.Key, life time.Duration, now clock.Time) bool {
+func (u *unshared) forbids(primary key.Key, life time.Duration, c clock.Clock) bool {
 	u.mu.RLock()
 	defer u.mu.RUnlock()
 	if len(u.since) == 0 {
 		return false
 	}
 	since, found := u.since[ownName(primary)]
-	return found && now < since.Add(life)
+	return found && c.Now() < since.Add(life)
 }
