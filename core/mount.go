@@ -53,15 +53,21 @@ func (c *Cache) Mount(p Policy) *Mount {
 
 // Hit answers the call if memory has a fresh copy, without allocating.
 func (m *Mount) Hit(call *Call) bool {
-	mark := markOf(call.Request)
-	if outer := mark.shadow(call.Request); outer != nil && !call.Skip {
-		outer.leftToInner.Store(true)
+	var depth uint8
+	if call.Request.Response != nil { // it may have a mark
+		mark := markOf(call.Request)
+		if outer := mark.shadow(call.Request); outer != nil && !call.Skip {
+			outer.leftToInner.Store(true)
+		}
+		if depth = mark.depth; mark.job != nil || mark.fill != nil {
+			return false
+		}
 	}
-	if mark.job != nil || mark.fill != nil || m.policy.Shadow || m.exempts(call) != why.None {
+	if m.policy.Shadow || m.exempts(call) != why.None {
 		return false
 	}
 	s := scratches.Get().(*scratch)
-	hit := m.hit(call, mark.depth, s)
+	hit := m.hit(call, depth, s)
 	scratches.Put(s)
 	return hit
 }
@@ -69,23 +75,30 @@ func (m *Mount) Hit(call *Call) bool {
 func (m *Mount) hit(call *Call, depth uint8, s *scratch) bool {
 	c, route := m.cache, m.routeFor(call.Pattern)
 	k, traits, reason := m.appendKey(s.key[:0], route, depth, call)
-	now, visit, book := c.clock.Now(), s.visit(), notes.Of(call.Request)
-	call.lot = s.random
 	if reason != why.None || m.policy.HonorRequest && traits&key.HasDirectives != 0 {
 		return false
 	}
+	now, visit := c.clock.Now(), s.visit()
+	call.lot = s.random
 	e := c.store.Fresh(k, call.Request.Header, &m.ages, now, visit, &s.entry)
-	if e == nil || e.Is(entry.Unwritten) || book.Audit() != nil || route.audits.Wants(m.audits, call.lot, k) {
+	if e == nil || e.Is(entry.Unwritten) || route.audits.Wants(m.audits, call.lot, k) {
 		return false
 	}
 	if (e.Restricted() || traits&key.SignedIn != 0) && !e.Answers(m.reader(call, traits, s.key[:0])) {
 		return false
 	}
-	book.Include(e, c.clock)
+	if book := notes.Of(call.Request); book != nil { // a handler has made the request
+		if book.Auditing != nil {
+			return false
+		}
+		book.Include(e, c.clock)
+	}
 	m.send(call, route, traits, e, now, reply.FromMemory)
 	outcome := observe.Served(e, observe.Memory)
 	route.figures.Hit(s.stripe, outcome)
-	c.tracing.Hit(call.Request.Context(), route.figures.Name, outcome)
+	if c.tracing.On() {
+		c.tracing.Request(call.Request.Context(), route.figures.Name, observe.Request{Outcome: outcome})
+	}
 	if visit == memory.Sampled {
 		route.figures.Latency.Observe(c.clock.Now().Sub(now), memory.SampleRate)
 	}

@@ -34,6 +34,18 @@ func TestOneLeaderAnswersEveryWaiterOfItsKey(t *testing.T) {
 	})
 }
 
+func TestWaiterThatComesAfterTheFinishDoesNotWait(t *testing.T) {
+	var g Group[string, int]
+	f, _ := g.Join("k")
+	f.Finish(1)
+	g.Join("k")
+	select {
+	case <-f.Done():
+	default:
+		t.Error("the flight looks unfinished")
+	}
+}
+
 func TestSecondFinishingTouchesNothing(t *testing.T) {
 	var g Group[string, int]
 	old, _ := g.Join("k")

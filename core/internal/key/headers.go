@@ -9,51 +9,88 @@ import (
 	"github.com/seawall/seawall/core/internal/why"
 )
 
-// appendHeaders adds the keyed request headers, sorted by name.
-func (k *Rules) appendHeaders(b []byte, r *http.Request, scoped bool, outer http.Header) ([]byte, Traits, why.Reason) {
-	var traits Traits
-	keyed := make([]field, 0, 16)
-	for name, lines := range r.Header {
-		if k.Public && !mayMatterToPublic(name) {
-			continue
-		}
-		kind := header.KindOf(name)
-		switch kind {
-		case header.Client, header.Address, header.RequestID:
-			continue
-		case header.Transport:
-			trait, reason := transportTrait(name, lines)
-			if traits |= trait; reason != why.None {
-				return b, 0, reason
-			}
-			continue
-		case header.Credential:
-			if !k.Public && !scoped && k.signsIn(name, lines) {
-				// A response that says public speaks of the usual credentials, and may depend on another.
-				if traits |= SignedIn; !usualCredential(name) {
-					return b, 0, why.Credentials
-				}
-			}
-		}
-		if !k.keys(name, kind, scoped, outer) || repeatsURL(name, lines, r) {
-			continue
-		}
-		if kind.FromProxy() {
-			traits |= Forwarded
-		}
-		if len(keyed) == maxKeyed {
-			return b, 0, why.RequestSize
-		}
-		keyed = insert(keyed, field{name, lines})
+// A scan is one pass over a request's header. It is most of what a hit costs, so
+// its state is here, where the loop needn't save and restore it for each header.
+type scan struct {
+	*Rules
+	request *http.Request
+	outer   http.Header
+
+	traits    Traits
+	refusal   why.Reason
+	userAgent string
+}
+
+// appendHeaders adds the client's class, if the key has one, and then the keyed headers, sorted by name.
+func (s *scan) appendHeaders(b []byte) []byte {
+	keyed := s.keyed(make([]field, 0, 16))
+	if len(keyed) > maxKeyed {
+		s.refusal = why.RequestSize
 	}
-	for _, f := range keyed {
-		if f.name == "Forwarded" {
+	if s.refusal != why.None {
+		return b
+	}
+	if s.checked() {
+		b = s.appendClass(b, s.userAgent)
+	}
+	for i := range keyed {
+		if f := &keyed[i]; f.name == "Forwarded" {
 			b = appendForwarded(b, f.lines)
 		} else {
 			b = appendLines(b, f.name, f.lines)
 		}
 	}
-	return b, traits, why.None
+	return b
+}
+
+// checked reports whether neither the policy nor a scope says who shares the response.
+func (s *scan) checked() bool { return !s.Public && s.traits&Scoped == 0 }
+
+// keyed appends the keyed headers to fields, up to one more than maxKeyed.
+func (s *scan) keyed(fields []field) []field {
+	left := len(s.request.Header)
+	for name, lines := range s.request.Header {
+		if !s.Public || mayMatterToPublic(name) {
+			switch kind := header.KindOf(name); {
+			case kind != header.Client:
+				if s.takes(name, lines, kind) && len(fields) <= maxKeyed {
+					fields = insert(fields, field{name, lines})
+				}
+			case name == "User-Agent":
+				s.userAgent = rfc.First(lines)
+			}
+		}
+		if left--; left == 0 { // the map would go on through its empty slots
+			break
+		}
+	}
+	return fields
+}
+
+// takes notes what a header says of its request, and reports whether it is keyed.
+func (s *scan) takes(name string, lines []string, kind header.Kind) bool {
+	switch kind {
+	case header.Transport:
+		trait, reason := transportTrait(name, lines)
+		if s.traits |= trait; reason != why.None {
+			s.refusal = reason
+		}
+		return false
+	case header.Credential:
+		if s.checked() && s.signsIn(name, lines) {
+			// A response that says public speaks of the usual credentials, and may depend on another.
+			if s.traits |= SignedIn; !usualCredential(name) {
+				s.refusal = why.Credentials
+			}
+		}
+	}
+	if !s.keys(name, kind, s.traits&Scoped != 0, s.outer) || repeatsURL(name, lines, s.request) {
+		return false
+	}
+	if kind.FromProxy() {
+		s.traits |= Forwarded
+	}
+	return true
 }
 
 // maxKeyed is the most headers in a key.

@@ -105,22 +105,17 @@ func (k *Rules) Append(b []byte, route *Route, r *http.Request, body *Body, scop
 	if r.URL.User != nil { // not allowed in a target, but handlers get to see it
 		return b, 0, why.Request
 	}
-	var traits Traits
-	checked := !k.Public && scope == ""
+	s := scan{Rules: k, request: r, outer: outer}
 	if scope != "" {
-		traits = Scoped
+		s.traits = Scoped
 	}
-	b = append(b, route[:]...)
-	switch {
-	case r.TLS == nil:
-		b = append(b, plain)
-	case len(r.TLS.PeerCertificates) > 0 && checked:
-		traits |= SignedIn
-		fallthrough
-	default:
-		b = append(b, secure)
+	var scheme byte = plain
+	if r.TLS != nil {
+		if scheme = secure; len(r.TLS.PeerCertificates) > 0 && s.checked() {
+			s.traits |= SignedIn
+		}
 	}
-	if body != nil {
+	if b = append(append(b, route[:]...), scheme); body != nil {
 		b[len(b)-1] |= withBody
 		b = appendPart(b, body.Digest())
 	}
@@ -129,23 +124,16 @@ func (k *Rules) Append(b []byte, route *Route, r *http.Request, body *Body, scop
 	} else {
 		b = appendPart(b, r.Host)
 	}
-	var reason why.Reason
-	if isBarePath(r) {
-		b = append(appendPart(b, r.RequestURI), 0, 0, 0)
-	} else if b, reason = k.appendURL(b, r, scope != ""); reason != why.None {
-		return b, 0, reason
+	if scope == "" && isBarePath(r) {
+		b = append(appendPart(b, r.RequestURI), 0, 0, 0, 0)
+	} else {
+		b, s.refusal = k.appendURL(b, r, scope)
 	}
-	b = appendPart(b, scope)
-	if checked {
-		b = k.appendClass(b, r.Header["User-Agent"])
+	if s.refusal == why.None && (len(r.Header) > 0 || s.checked()) {
+		b = s.appendHeaders(b)
 	}
-
-	if len(r.Header) > 0 {
-		keyed, more, reason := k.appendHeaders(b, r, scope != "", outer)
-		if reason != why.None {
-			return keyed, 0, reason
-		}
-		b, traits = keyed, traits|more
+	if s.refusal != why.None {
+		return b, 0, s.refusal
 	}
 	if len(outer) > 0 {
 		for name := range rfc.Members(outer["Vary"]) {
@@ -158,7 +146,7 @@ func (k *Rules) Append(b []byte, route *Route, r *http.Request, body *Body, scop
 	if len(b) > MaxSize {
 		return b, 0, why.RequestSize
 	}
-	return b, traits, why.None
+	return b, s.traits, why.None
 }
 
 const plain, secure, withBody = 'h', 's', 0x80
@@ -166,10 +154,10 @@ const plain, secure, withBody = 'h', 's', 0x80
 // classPart names the part of a key that has the client's class. No header has such a name.
 const classPart = ":class"
 
-func (k *Rules) appendClass(b []byte, userAgent []string) []byte {
+func (k *Rules) appendClass(b []byte, userAgent string) []byte {
 	var class header.Class
-	if len(userAgent) > 0 && !k.IgnoreHeaders.Match("User-Agent") {
-		class = header.ClassOf(userAgent[0])
+	if userAgent != "" && !k.IgnoreHeaders.Match("User-Agent") {
+		class = header.ClassOf(userAgent)
 	}
 	return append(appendPart(b, classPart), 1, byte(class))
 }
@@ -180,18 +168,19 @@ func isBarePath(r *http.Request) bool {
 	return u.Path == r.RequestURI && len(u.Scheme)+len(u.RawPath)+len(u.RawQuery) == 0 && strings.HasPrefix(u.Path, "/") && strings.IndexByte(u.Path, '?') < 0
 }
 
-// appendURL adds the path and the query, as the client sent them and as the handler sees them.
-func (k *Rules) appendURL(b []byte, r *http.Request, scoped bool) ([]byte, why.Reason) {
+// appendURL adds the path and the query, as the client sent them and as the handler sees them, and the scope.
+func (k *Rules) appendURL(b []byte, r *http.Request, scope string) ([]byte, why.Reason) {
 	path, query := Target(r)
 	if u := r.URL; len(path)+len(query) > MaxSize || len(u.Scheme)+len(u.Path)+len(u.RawPath)+len(u.RawQuery) > MaxSize {
 		return b, why.RequestSize
 	}
 	// A token in the URL can't be left out of the key as one in a header can: the
 	// parameter might mean something else to this app, and choose the page.
-	if !scoped && credentialParameter(query) != "" {
+	if scope == "" && credentialParameter(query) != "" {
 		return b, why.Credentials
 	}
-	return k.appendRewrites(k.appendQuery(appendPart(b, path), query), r, path, query), why.None
+	b = k.appendQuery(appendPart(b, path), query)
+	return appendPart(k.appendRewrites(b, r, path, query), scope), why.None
 }
 
 // appendRewrites adds the URL that the handler sees, where outer middleware

@@ -31,12 +31,8 @@ type Tracing struct{ tracer atomic.Pointer[Tracer] }
 // Use has t told from now on.
 func (g *Tracing) Use(t Tracer) { g.tracer.Store(&t) }
 
-// Hit is Request for a hit in memory.
-func (g *Tracing) Hit(ctx context.Context, route string, o Outcome) {
-	if g.tracer.Load() != nil {
-		g.Request(ctx, route, Request{Outcome: o})
-	}
-}
+// On reports whether there is a Tracer.
+func (g *Tracing) On() bool { return g.tracer.Load() != nil }
 
 // Request is as in Tracer.
 func (g *Tracing) Request(ctx context.Context, route string, e Request) {
