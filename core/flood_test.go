@@ -302,7 +302,9 @@ func floodWithHosts(t *testing.T, page Handler) {
 	if t.Logf("%d of %d real hits were lost", lost, 2*pages); lost > 2*pages/100 {
 		t.Fail()
 	}
+	a.Fetch("/p/new") // this copy competes with the junk, and may lose
 	a.Fetch("/p/new")
+	time.Sleep(time.Second)
 	a.Fetch("/p/new").Via(Hit)
 }
 
