@@ -872,6 +872,39 @@ func TestWaitersSurviveLeaderDisconnect(t *testing.T) {
 	})
 }
 
+// lasting is a program's own context, which never ends. It counts what waits for its end.
+type lasting struct {
+	context.Context
+	done    chan struct{}
+	waiting atomic.Int32
+}
+
+func (c *lasting) Done() <-chan struct{} { return c.done }
+
+func (c *lasting) AfterFunc(func()) (stop func() bool) {
+	c.waiting.Add(1)
+	return func() bool { return c.waiting.Add(-1) >= 0 }
+}
+
+func TestHandlersContextEndsAfterItsRequest(t *testing.T) {
+	Each(t, func(a *App) {
+		var handlers context.Context
+		a.Route("/p/{id}", minute, func(c Call) { handlers = c.R.Context(); c.Say("page") })
+		a.Get("/p/served").Via(Stored)
+		synctest.Wait()
+		a.Equal("behind a server", handlers.Err(), context.Canceled)
+
+		program := &lasting{Context: context.Background(), done: make(chan struct{})}
+		defer close(program.done)
+		a.Router().ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(program, "GET", "/p/direct", nil))
+		synctest.Wait()
+		a.Equal("just after a direct call", handlers.Err(), nil)
+		time.Sleep(2 * time.Second)
+		a.Equal("later", handlers.Err(), context.Canceled)
+		a.Equal("left on the program's context", program.waiting.Load(), 0)
+	})
+}
+
 func TestIncompleteResponseIsNotStored(t *testing.T) {
 	Table(t, map[string]Handler{
 		"short body":        Text("half", "Content-Length: 8"),

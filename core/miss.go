@@ -114,8 +114,9 @@ func (c client) awaitTurn() (t turn) {
 	look := c.lookup
 	if t.role = c.expectedRole(); t.role == coalesce.Leader || look.Servable() {
 		t.role, c.claim = c.cache.flights.Await(c.Request.Context(), coalesce.Request{Lookup: look, StaleWillDo: c.staleWillDo, Expect: c.expectedRole})
-	} else if c.claim = c.cache.flights.NoClaim(); c.mayBeInRedis() {
-		if look.CheckRedis(); look.Servable() {
+	} else {
+		c.claim = c.cache.flights.NoClaim()
+		if c.foundInRedis() {
 			t.role = coalesce.Served
 		}
 	}
@@ -125,8 +126,14 @@ func (c client) awaitTurn() (t turn) {
 	return t
 }
 
-func (c client) mayBeInRedis() bool {
-	return !c.cache.hints.Has(c.lookup.Key, hint.Uncacheable) && (!c.lookup.Reader.SignedIn || c.route.hasPublic.Load())
+// foundInRedis looks there for a copy that may be served, unless it is known that none can be.
+func (c client) foundInRedis() bool {
+	look := c.lookup
+	if c.cache.hints.Has(look.Key, hint.Uncacheable) || look.Reader.SignedIn && !c.route.hasPublic.Load() {
+		return false
+	}
+	look.CheckRedis()
+	return look.Servable()
 }
 
 // expectedRole returns Leader if the request's response could be shared with others.

@@ -134,7 +134,7 @@ func (m *Mount) Serve(call *Call, down Downstream) Result {
 	case m.policy.Shadow:
 		return shadowed{r}.serve(reason)
 	case reason == why.Method && !rfc.Safe(r.Request.Method):
-		return writer{r}.write()
+		return newWriter(r).write()
 	case reason == why.Skipped, m.cache.tasks.Closed():
 		return r.leaveAlone(why.Skipped)
 	case reason != why.None && r.job != nil:

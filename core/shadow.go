@@ -24,7 +24,7 @@ func (r shadowed) serve(exempt why.Reason) Result {
 	case r.mark.job != nil || r.cache.tasks.Closed():
 		return r.passThrough()
 	case exempt == why.Method && !rfc.Safe(r.Request.Method):
-		return r.tap(0, func(response capture.Response, _ bool) { writer(r).invalidateChanged(response) })
+		return r.tap(0, func(response capture.Response, _ bool) { newWriter(r.request).invalidateChanged(response) })
 	case exempt != why.None:
 		return r.passThrough()
 	}

@@ -19,12 +19,21 @@ import (
 )
 
 // A writer is a request with an unsafe method.
-type writer struct{ *request }
+type writer struct {
+	*request
+	target *url.URL // as the client has sent it; nil if that is no URL, as for CONNECT
+}
+
+func newWriter(r *request) writer {
+	path, query := key.Target(r.Request)
+	target, _ := key.ParseURL(path + "?" + query)
+	return writer{r, target}
+}
 
 // write passes the request on and, if it succeeds, invalidates what it
 // changed (RFC 9111 §4.4) before its client can learn of the success.
 func (r writer) write() Result {
-	if r.target() == nil {
+	if r.target == nil {
 		return r.leaveAlone(why.Method)
 	}
 	class := admit.Write
@@ -33,7 +42,7 @@ func (r writer) write() Result {
 	}
 	ticket, refusal := r.cache.origin.Admit(r.Request.Context(), r.call(class))
 	if ticket == nil {
-		return client(r).turnedAway(refusal)
+		return client{r.request}.turnedAway(refusal)
 	}
 	var sentEarly *capture.Response
 	order := r.order(coalesce.Bypass, ticket, func(fill.Outcome) {})
@@ -43,25 +52,18 @@ func (r writer) write() Result {
 			sentEarly = &response
 		}
 	}
-	result := client(r).forward(order)
+	result := client{r.request}.forward(order)
 	if sentEarly != nil { // the handler may have written to its database since
 		r.invalidateChanged(*sentEarly)
 	}
 	return result
 }
 
-// target returns the URL that the client has sent, or nil if that is none, as for CONNECT.
-func (r writer) target() *url.URL {
-	path, query := key.Target(r.Request)
-	target, _ := key.ParseURL(path + "?" + query)
-	return target
-}
-
 // invalidateChanged follows a write.
 func (r writer) invalidateChanged(response capture.Response) {
-	if target := r.target(); target != nil && response.Status < http.StatusBadRequest {
+	if r.target != nil && response.Status < http.StatusBadRequest {
 		// An error means that Redis is away, which is logged, and delivery is deferred.
-		_ = r.cache.store.Invalidate(r.Request.Context(), fleet.Invalidate, changed(&r.cache.urls, r.Request, target, response.Fields)...)
+		_ = r.cache.store.Invalidate(r.Request.Context(), fleet.Invalidate, changed(&r.cache.urls, r.Request, r.target, response.Fields)...)
 	}
 }
 

@@ -38,8 +38,8 @@ type Result struct {
 	AwaitRoom bool
 }
 
-// A landing is the waiters' part of a Result.
-type landing struct {
+// A flightResult is the waiters' part of a Result.
+type flightResult struct {
 	Outcome Outcome
 	Found   store.Found
 	Err     error
@@ -49,7 +49,7 @@ type landing struct {
 // instance, and its lease in the fleet.
 type Claim struct {
 	fleet  fleet.Entries
-	flight *flight.Flight[key.Key, landing]
+	flight *flight.Flight[key.Key, flightResult]
 	lease  atomic.Pointer[fleet.Lease]
 }
 
@@ -60,7 +60,7 @@ func (g *Group) NoClaim() *Claim { return &Claim{fleet: g.Fleet} }
 // the lease. Any goroutine may call it. A later call only sends its write.
 func (c *Claim) Release(ctx context.Context, r Result) {
 	if c.flight != nil {
-		c.flight.Finish(landing{r.Outcome, r.Found, r.Err})
+		c.flight.Finish(flightResult{r.Outcome, r.Found, r.Err})
 	}
 	w := r.Write
 	w.Lease, w.Unshareable = c.lease.Swap(nil), r.Outcome.Unshareable()

@@ -24,7 +24,7 @@ type Group struct {
 	Clock   clock.Clock
 	Timeout time.Duration // the longest that a leader keeps its claim
 
-	flights flight.Group[key.Key, landing]
+	flights flight.Group[key.Key, flightResult]
 }
 
 // A Request is a search that has found no fresh copy in memory.

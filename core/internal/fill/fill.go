@@ -162,6 +162,7 @@ func (rt *Route) Run(o Order) Answer {
 
 	handlerReturned, concluded := false, false
 	defer func() {
+		c.request.end()
 		if !concluded {
 			c.panicked()
 		}

@@ -104,7 +104,7 @@ func (p *progress) tell(o Outcome, final bool) {
 		p.call.recorder.Book().Admitted.Store(false)
 	}
 	order.Report(o)
-	p.call.request.reattach(order.Request.Context())
+	p.call.request.reattach()
 }
 
 func (p *progress) count(o Outcome) {

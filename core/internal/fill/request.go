@@ -18,8 +18,7 @@ import (
 type request struct {
 	*http.Request
 	ctx context.Context // as it was made: the handler may give its request another
-	// cancel is set while the client's disconnect doesn't cancel the request, because others wait for it.
-	cancel context.CancelFunc
+	detachment
 	// revalidates is the copy that the handler is asked to confirm, if any.
 	revalidates *entry.Entry
 
@@ -37,7 +36,7 @@ type request struct {
 func (r *request) prepare(o *Order, keys *key.Rules) {
 	r.ctx, r.uri = o.Request.Context(), o.Request.RequestURI
 	if o.Reason == why.None && o.Role == coalesce.Leader && o.Lookup.Purpose == store.ForClient {
-		r.detach()
+		r.ctx = r.detach(r.ctx)
 	}
 	if r.Request = o.Request.WithContext(r.ctx); o.Reason != why.None {
 		return
@@ -59,23 +58,6 @@ func (r *request) prepare(o *Order, keys *key.Rules) {
 		if o.Role != coalesce.Bypass || r.revalidates != nil {
 			r.replaceValidators()
 		}
-	}
-}
-
-// detach keeps the client's deadline, but not its disconnect.
-func (r *request) detach() {
-	if deadline, ok := r.ctx.Deadline(); ok {
-		r.ctx, r.cancel = context.WithDeadline(context.WithoutCancel(r.ctx), deadline)
-	} else {
-		r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(r.ctx))
-	}
-}
-
-// reattach lets the client's disconnect, or the end of its request, cancel r again.
-func (r *request) reattach(client context.Context) {
-	if r.cancel != nil {
-		context.AfterFunc(client, r.cancel)
-		r.cancel = nil
 	}
 }
 
