@@ -895,7 +895,6 @@ func TestHandlersContextEndsAfterItsRequest(t *testing.T) {
 		a.Equal("behind a server", handlers.Err(), context.Canceled)
 
 		program := &lasting{Context: context.Background(), done: make(chan struct{})}
-		defer close(program.done)
 		a.Router().ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(program, "GET", "/p/direct", nil))
 		synctest.Wait()
 		a.Equal("just after a direct call", handlers.Err(), nil)
