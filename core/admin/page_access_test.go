@@ -4,6 +4,7 @@ package admin_test
 
 import (
 	"net/http"
+	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"strings"
@@ -13,11 +14,19 @@ import (
 	"github.com/seawall/seawall/core"
 	"github.com/seawall/seawall/core/admin"
 	. "github.com/seawall/seawall/core/testdata/apptest" //nolint:revive // The harness is the tests' vocabulary.
+	"github.com/seawall/seawall/core/testdata/chromium"
 )
+
+// listen serves h on loopback until the test ends, and returns its URL.
+func listen(t *testing.T, h http.Handler) string {
+	server := httptest.NewServer(h)
+	t.Cleanup(server.Close)
+	return server.URL
+}
 
 func TestSigningInInChromium(t *testing.T) {
 	t.Parallel()
-	b, g := openTab(t), newRig(t, core.Options{}, hourly)
+	b, g := chromium.Start(t), newRig(t, core.Options{}, hourly)
 	g.mux.Handle("/basic/", g.handler(admin.Options{Challenge: `Basic realm="cache"`, Authorize: func(r *http.Request) bool {
 		_, password, _ := r.BasicAuth()
 		return password == "right"
@@ -32,30 +41,30 @@ func TestSigningInInChromium(t *testing.T) {
 	})
 	site := listen(t, g.mux)
 
-	b.do("Page.navigate", object{"url": site + "/session/"})
-	b.await("body", "not authorised")
-	b.open(site + "/login")
-	b.press("#switch [value=close]")
-	b.await("#share", "closed")
+	b.Do("Page.navigate", chromium.Object{"url": site + "/session/"})
+	b.Await("body", "not authorised")
+	b.Open(site + "/login")
+	b.Press("#switch [value=close]")
+	b.Await("#share", "closed")
 	expired.Store(true)
-	b.fill("#switch [name=share]", "100")
-	b.press("#switch [value=set]")
-	b.await("#switch output", "no longer signed in")
-	b.await("#offline", "no longer signed in")
+	b.Fill("#switch [name=share]", "100")
+	b.Press("#switch [value=set]")
+	b.Await("#switch output", "no longer signed in")
+	b.Await("#offline", "no longer signed in")
 	g.Equal("the share", g.cache.Stats().Fleet.Share, 0)
 
-	b.do("Fetch.enable", object{"handleAuthRequests": true})
-	b.passwords = []string{"wrong", "right"}
-	b.open(site + "/basic/")
-	g.Equal("passwords that were not asked for", b.passwords, "[]")
-	b.fill("#switch [name=share]", "100")
-	b.press("#switch [value=set]")
-	b.await("#share", "open to all")
+	b.Do("Fetch.enable", chromium.Object{"handleAuthRequests": true})
+	b.Passwords = []string{"wrong", "right"}
+	b.Open(site + "/basic/")
+	g.Equal("passwords that were not asked for", b.Passwords, "[]")
+	b.Fill("#switch [name=share]", "100")
+	b.Press("#switch [value=set]")
+	b.Await("#share", "open to all")
 }
 
 func TestPageBehindAReverseProxyInChromium(t *testing.T) {
 	t.Parallel()
-	b := openTab(t)
+	b := chromium.Start(t)
 	for name, c := range map[string]struct {
 		prefix    string
 		keepsHost bool
@@ -81,18 +90,18 @@ func TestPageBehindAReverseProxyInChromium(t *testing.T) {
 		isHit("/a/1")
 		isHit("/a/1")
 
-		b.open(site + "/admin/")
-		b.press("#hot button")
-		b.await("#lookup output", "in memory: status 200")
-		b.fill("#warm [name=urls]", "/a/2")
-		b.press("#warm [value=start]")
-		b.await("#warming", "1 warmed of 1")
+		b.Open(site + "/admin/")
+		b.Press("#hot button")
+		b.Await("#lookup output", "in memory: status 200")
+		b.Fill("#warm [name=urls]", "/a/2")
+		b.Press("#warm [value=start]")
+		b.Await("#warming", "1 warmed of 1")
 		g.Equal("a client finds what was warmed", isHit("/a/2"), true)
-		b.fill("#invalidate textarea", "/a/1")
-		b.press("#invalidate [value=urls]")
-		b.await("#invalidate output", "the path /a/1")
+		b.Fill("#invalidate textarea", "/a/1")
+		b.Press("#invalidate [value=urls]")
+		b.Await("#invalidate output", "the path /a/1")
 		g.Equal("a client finds what was invalidated", isHit("/a/1"), false)
-		b.press("#switch [value=close]")
-		b.await("#share", "closed")
+		b.Press("#switch [value=close]")
+		b.Await("#share", "closed")
 	}
 }

@@ -11,11 +11,12 @@ import (
 
 	"github.com/seawall/seawall/core"
 	. "github.com/seawall/seawall/core/testdata/apptest" //nolint:revive // The harness is the tests' vocabulary.
+	"github.com/seawall/seawall/core/testdata/chromium"
 )
 
 func TestPageShowsAuditsAndShadowsInChromium(t *testing.T) {
 	t.Parallel()
-	b, g := openTab(t), newRig(t, core.Options{}, hourly)
+	b, g := chromium.Start(t), newRig(t, core.Options{}, hourly)
 	const markup = "<img/src=x/onerror=alert(1)>"
 	var price atomic.Int64
 	g.mux.Handle("/priced", g.Endpoint(core.Policy{Name: "priced", TTL: time.Hour, Public: true, Audit: 1}, func(c Call) {
@@ -25,8 +26,8 @@ func TestPageShowsAuditsAndShadowsInChromium(t *testing.T) {
 	g.mount("trial", core.Policy{TTL: time.Hour, Shadow: true})
 	server := httptest.NewServer(g.mux)
 	defer server.Close()
-	b.open(server.URL + "/admin/")
-	b.await("#audits-none", "No hit has been checked")
+	b.Open(server.URL + "/admin/")
+	b.Await("#audits-none", "No hit has been checked")
 
 	g.get("/priced")
 	price.Add(1)
@@ -34,14 +35,14 @@ func TestPageShowsAuditsAndShadowsInChromium(t *testing.T) {
 	for i := range 200 {
 		g.get("/trial/1", fmt.Sprint("Cookie: session=", i))
 	}
-	b.await("#findings", "Missed invalidation")
-	b.await("#findings", "1 of 1 checks")
-	b.await("#findings", "What differed: $.price.")
-	b.await("#findings", "The entry's tags: "+markup)
-	b.await("#audits", "100% (1)")
-	b.await("#shadows", "the same for 199 different clients: Policy.Public would take hits from 0% to 100%")
-	b.screenshot("checks")
-	if len(b.problems) > 0 {
-		t.Errorf("the page has met %q", b.problems)
+	b.Await("#findings", "Missed invalidation")
+	b.Await("#findings", "1 of 1 checks")
+	b.Await("#findings", "What differed: $.price.")
+	b.Await("#findings", "The entry's tags: "+markup)
+	b.Await("#audits", "100% (1)")
+	b.Await("#shadows", "the same for 199 different clients: Policy.Public would take hits from 0% to 100%")
+	b.Screenshot("checks")
+	if len(b.Problems) > 0 {
+		t.Errorf("the page has met %q", b.Problems)
 	}
 }
