@@ -52,6 +52,28 @@ func TestAuditFindsAValueWhoseInvalidationWasMissed(t *testing.T) {
 	})
 }
 
+func TestAuditGoesOnAfterALoaderThatNeverReturns(t *testing.T) {
+	Run(t, func(a *App) {
+		var loads atomic.Int64
+		released := make(chan struct{})
+		defer close(released)
+		g, err := values.New(a.Cache(), values.Options{Name: "rows", TTL: time.Hour, Audit: 1}, func(context.Context, string) (int, error) {
+			if loads.Add(1) == 2 {
+				<-released
+			}
+			return 7, nil
+		})
+		a.Check(err)
+		for range 3 {
+			_, err := g.Get(a.Context(), "1")
+			a.Check(err)
+			time.Sleep(time.Minute)
+		}
+		s := a.Cache().Stats().Routes[0].Audit
+		a.Equal("inconclusive and the same", fmt.Sprint(s.Inconclusive, s.Same), "1 1")
+	})
+}
+
 func TestAuditOfAPageLoadsItsValuesAnewAndEndsWhatElseHasThem(t *testing.T) {
 	Run(t, func(a *App) {
 		var price atomic.Int64

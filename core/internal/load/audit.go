@@ -17,10 +17,15 @@ func (r *get) check(hit store.Copy, lot uint32) {
 	}
 	g, id, k, cause := r.Group, r.id, r.lookup.Key, r.cause
 	check.Covers, check.Digest = r.lookup.Names, g.digest
-	check.Again = func(ctx context.Context) *entry.Entry {
+	check.Again = func(context.Context) *entry.Entry {
 		again := g.newGet(k, id, store.ForAudit)
 		again.audit = &check.Notes
-		return again.refresh(ctx, cause, "audit")
+		// The loader gets a goroutine of its own, so that one which never returns ends only this check.
+		loaded := make(chan *entry.Entry, 1)
+		if !g.Pool.Tasks.Go(func(open context.Context) { again.refresh(open, cause, "audit", func(e *entry.Entry) { loaded <- e }) }) {
+			return nil
+		}
+		return <-loaded
 	}
 	check.Run()
 }

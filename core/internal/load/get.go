@@ -142,22 +142,28 @@ func (r *get) fetch(ctx context.Context, report func(result)) {
 	}
 }
 
-// refresh is fetch for nobody, in a span of that kind. It returns what the loader has given, if anything.
-func (r *get) refresh(ctx context.Context, cause observe.Cause, kind string) *entry.Entry {
+// refresh is fetch for nobody, in a span of that kind. It reports once, with what the loader
+// has given or nil. That is within the fill's timeout, though refresh returns only when the loader does.
+func (r *get) refresh(ctx context.Context, cause observe.Cause, kind string, report func(*entry.Entry)) {
 	ctx, end := cause(ctx, kind)
-	results, ended := make(chan result, 1), observe.Ended{Route: r.Name}
-	defer func() { end(ended) }()
-	if role, claim, ticket := background.AwaitTurn(ctx, r.Flights, r.Origin, r.lookup, r.call(admit.Background)); ticket != nil {
-		r.load(ctx, claim, ticket, func(res result) { results <- res })
-		res := <-results
-		if ended.Err = cmp.Or(res.err, errDegraded); res.event.Outcome == observe.Miss && res.err == nil && !res.degraded {
-			ended.Status, ended.Err = res.entry.Status, nil
-			return res.entry
+	role, claim, ticket := background.AwaitTurn(ctx, r.Flights, r.Origin, r.lookup, r.call(admit.Background))
+	if ticket == nil {
+		if role == coalesce.Refused && r.Origin.Switch.Share() == 0 {
+			r.Pool.Hints.Set(r.lookup.Key, hint.RefreshFailed)
 		}
-	} else if role == coalesce.Refused && r.Origin.Switch.Share() == 0 {
-		r.Pool.Hints.Set(r.lookup.Key, hint.RefreshFailed)
+		end(observe.Ended{Route: r.Name})
+		report(nil)
+		return
 	}
-	return nil
+	r.load(ctx, claim, ticket, func(res result) {
+		if res.event.Outcome != observe.Miss || res.err != nil || res.degraded {
+			end(observe.Ended{Route: r.Name, Err: cmp.Or(res.err, errDegraded)})
+			report(nil)
+			return
+		}
+		end(observe.Ended{Route: r.Name, Status: res.entry.Status})
+		report(res.entry)
+	})
 }
 
 // admit waits for a ticket, until work that must not wait asks for the value too.
@@ -190,7 +196,9 @@ func (r *get) staleWillDo() bool { return r.Pool.Workers > 0 || r.Pool.Refreshin
 func (r *get) served() result {
 	g, id, k, e, cause := r.Group, r.id, r.lookup.Key, r.lookup.Copy.Entry, r.cause
 	if r.lookup.Due() && g.Pool.Workers > 0 && !g.Pool.Refreshing(k) {
-		g.Pool.EnqueueFunc(k, e.Expires.Add(e.Stale), len(id), func(ctx context.Context) { g.newGet(k, id, store.ForRefresh).refresh(ctx, cause, "refresh") })
+		g.Pool.EnqueueFunc(k, e.Expires.Add(e.Stale), len(id), func(ctx context.Context) {
+			g.newGet(k, id, store.ForRefresh).refresh(ctx, cause, "refresh", func(*entry.Entry) {})
+		})
 	}
 	res := result{entry: e, event: observe.Request{Outcome: observe.Served(e, observe.Found(r.lookup)), Source: r.lookup.Copy.Source}}
 	if r.lookup.Fresh() && r.lookup.Copy.Source != store.FromFlight {
