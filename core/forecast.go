@@ -8,7 +8,7 @@ import (
 )
 
 // A Forecast says how many entries will stop being fresh, which is when they
-// call on the origin again. "Not found" entries are left out.
+// call on the origin again. "Not found" entries are left out, as are those of routes in shadow.
 type Forecast struct {
 	At      time.Time // when it was made
 	Fleet   bool      // it is of Redis; otherwise of this instance's memory

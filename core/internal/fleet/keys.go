@@ -16,10 +16,17 @@ type Key struct {
 	Variant key.Key // Primary, or one of its variants
 }
 
+// shadowStart begins the suffix of a shadow route's entry. No digest has a dot.
+const shadowStart = "{s."
+
 // suffix returns k as hashes, so that no scope or header value gets to Redis.
 // A variant index and its variants share a Cluster slot, since one script writes both.
 func (k Key) suffix() string {
-	slot := "{" + digest(k.Primary) + "}"
+	start := "{"
+	if k.Primary.InShadow() {
+		start = shadowStart
+	}
+	slot := start + digest(k.Primary) + "}"
 	if k.Variant == k.Primary {
 		return slot
 	}

@@ -158,7 +158,7 @@ func (s *survey) sampleHeaders(server redis.Cmdable) (headers []header, weight f
 		seen += len(keys)
 		pipe := server.Pipeline()
 		for _, key := range keys {
-			if strings.HasPrefix(key, s.conn.keys.prefix+"e:") {
+			if suffix, ok := strings.CutPrefix(key, s.conn.keys.entryAt("")); ok && !strings.HasPrefix(suffix, shadowStart) {
 				pipe.GetRange(s.conn.ctx, key, 0, headerSize-1)
 			}
 		}

@@ -72,8 +72,15 @@ func (r Route) In(version string) Route {
 // Shadow returns r for a simulation, which no live route shares a key with.
 func (r Route) Shadow(simulation string) Route {
 	sum := sha256.Sum256(slices.Concat([]byte("shadow"), r[:], []byte(simulation)))
+	copy(sum[:], shadowMark)
 	return Route(sum[:])
 }
+
+// shadowMark starts a simulation's keys, and by chance those of one live route in 2³².
+const shadowMark = "shdw"
+
+// InShadow reports whether k is a simulation's.
+func (k Key) InShadow() bool { return strings.HasPrefix(string(k), shadowMark) }
 
 // At returns r for a mount that has depth others before it.
 func (r Route) At(depth uint8) Route {

@@ -226,7 +226,7 @@ func (m *Memory) allPages(yield func(*item) bool) {
 	}
 }
 
-// Sample yields the valid pages among up to limit, each only until the next, and tells by how much to
+// Sample yields the valid, live pages among up to limit, each only until the next, and tells by how much to
 // scale a count of them.
 func (m *Memory) Sample(limit int) (entries iter.Seq[*entry.Entry], scale float64) {
 	return func(yield func(*entry.Entry) bool) {
@@ -235,7 +235,7 @@ func (m *Memory) Sample(limit int) (entries iter.Seq[*entry.Entry], scale float6
 			if left--; left < 0 {
 				return
 			}
-			if m.valid(it) && !it.IsIndex() && !yield(it.entry(&b)) {
+			if m.valid(it) && !it.IsIndex() && !it.resource().InShadow() && !yield(it.entry(&b)) {
 				return
 			}
 		}
