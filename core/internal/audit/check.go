@@ -49,9 +49,10 @@ type Check struct {
 	// Unshare, if set, is called if the page depends on who asks.
 	Unshare func(context.Context)
 
-	route *Route
-	hit   store.Copy
-	names []entry.Name // of the answers so far
+	route   *Route
+	hit     store.Copy
+	answers []*digest.Digest // so far, beginning with the hit's
+	names   []entry.Name     // of those
 }
 
 // evidence is what a check has gathered, besides the hit.
@@ -71,7 +72,7 @@ func (c *Check) Run() {
 		if verdict >= Outdated {
 			c.replace(ctx, verdict)
 		}
-		c.route.conclude(verdict, places, c.names)
+		c.route.conclude(verdict, places, c.answers, c.names)
 	})
 }
 
@@ -85,12 +86,18 @@ func (c *Check) ask(ctx context.Context, ask Ask) *digest.Digest {
 		return nil
 	}
 	c.names = notes.AddTags(c.names, e.Names)
-	return c.Digest(e)
+	return c.take(e)
+}
+
+func (c *Check) take(answer *entry.Entry) *digest.Digest {
+	d := c.Digest(answer)
+	c.answers = append(c.answers, d)
+	return d
 }
 
 func (c *Check) examine(ctx context.Context) (Verdict, []string) {
 	c.names = slices.Clone(c.hit.Names)
-	served, opening := c.Digest(c.hit.Entry), c.Again
+	served, opening := c.take(c.hit.Entry), c.Again
 	if c.ClientFirst {
 		opening = c.AsClient
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/seawall/seawall/core/internal/clock"
+	"github.com/seawall/seawall/core/internal/digest"
 	"github.com/seawall/seawall/core/internal/entry"
 )
 
@@ -33,8 +34,10 @@ const (
 type Finding struct {
 	Verdict      Verdict
 	At           clock.Time
-	Places       []string
+	Places       []string // as they may be shown
 	Tags, Tables []string
+
+	compared []string // the places as digests have them
 }
 
 // A record is what a route's checks have shown.
@@ -50,11 +53,14 @@ var warnings = [verdicts]string{
 	PerClient: "seawall: an audit found that the origin gives one client something else than the shared response",
 }
 
-func (r *Route) conclude(verdict Verdict, places []string, names []entry.Name) {
+func (r *Route) conclude(verdict Verdict, places []string, answers []*digest.Digest, names []entry.Name) {
 	a, now := r.auditor, r.now()
 	var f *Finding
 	if warnings[verdict] != "" {
-		f = &Finding{verdict, now, firstFew(places), firstFew(a.Labels.Among(names)), firstFew(a.Tables.Labels(names))}
+		f = &Finding{
+			Verdict: verdict, At: now, Places: firstFew(digest.Shown(places, answers...)), compared: places,
+			Tags: firstFew(a.Labels.Among(names)), Tables: firstFew(a.Tables.Labels(names)),
+		}
 	}
 	r.mu.Lock()
 	last := r.findings[verdict]
@@ -81,7 +87,7 @@ func (r *Route) Report() (counts [verdicts]uint64, findings []Finding) {
 	r.mu.Unlock()
 	for _, f := range latest {
 		// A page that is chosen at random can look steady for one check, and is found out later.
-		if f != nil && r.now().Sub(f.At) < remembered && len(r.withoutNoise(f.Places)) > 0 {
+		if f != nil && r.now().Sub(f.At) < remembered && len(r.withoutNoise(f.compared)) > 0 {
 			findings = append(findings, *f)
 		}
 	}

@@ -25,6 +25,7 @@ const (
 	maxUnzipped        = 16 << 20 // the rest of a compressed body is not compared
 
 	status, body = "the status", "the body"
+	root         = "$" // of a JSON path
 )
 
 // A Digest stands for one answer. Its hashes are the same on every instance.
@@ -105,7 +106,7 @@ func Of(e *entry.Entry) *Digest {
 	var tree any
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	if decoder.UseNumber(); len(text) <= maxJSON && json.Valid(text) && decoder.Decode(&tree) == nil {
-		d.addJSON("$", 0, tree)
+		d.addJSON(root, 0, tree)
 	} else {
 		d.add(body, 0, string(text))
 	}
@@ -116,26 +117,27 @@ func Of(e *entry.Entry) *Digest {
 func (d *Digest) addJSON(path string, position uint64, node any) {
 	switch node := node.(type) {
 	case map[string]any:
+		if len(node) == 0 {
+			d.add(path, position, "{}")
+		}
+		keysAreData := isMap(node)
 		for _, name := range slices.Sorted(maps.Keys(node)) { // the order decides which paths are past maxPlaces
-			d.addJSON(path+"."+fieldName(name), mix(position, name), node[name])
+			step := name
+			if keysAreData || !identifier.MatchString(name) {
+				step = hidden
+			}
+			d.addJSON(path+"."+step, mix(position, name), node[name])
 		}
 	case []any:
+		if len(node) == 0 {
+			d.add(path, position, "[]")
+		}
 		for i, child := range node {
 			d.addJSON(path+"[]", mix(position, strconv.Itoa(i)), child)
 		}
 	default:
 		d.add(path, position, fmt.Sprint(node))
 	}
-}
-
-var identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z_-]{0,39}[0-9]?$`)
-
-// fieldName hides a name that looks like data, such as an id or an address.
-func fieldName(name string) string {
-	if identifier.MatchString(name) {
-		return name
-	}
-	return "*"
 }
 
 // add counts text towards a place, whatever the order of the calls.

@@ -107,7 +107,7 @@ func (p *page) compare(v *Visit) (c comparison) {
 		sum = v.digest().Sum()
 	}
 	if c.compared, c.wrong = true, sum != p.Sum; c.wrong && p.Digest.Places != nil {
-		c.places = digest.Differences(&p.Digest, v.digest())
+		c.places = digest.Shown(digest.Differences(&p.Digest, v.digest()), &p.Digest, v.digest())
 	}
 	if last := p.last; last.sum != 0 && last.sum != p.Sum && last.sum != sum {
 		c.fleeting, c.reverted = last.client != v.client, !c.wrong
