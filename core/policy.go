@@ -108,7 +108,8 @@ type Policy struct {
 
 	// Audit is the share of hits that are checked against the origin, one at a
 	// time and only while it has room. Default: at most one in 1,000 and one every
-	// 10 s, after the route's first 10,000. Negative: none.
+	// 10 s, after the route's first 10,000. Negative: none. Under a Scope a check
+	// makes its client wait, so with Logical or EarlyRefresh there are none.
 	Audit float64
 
 	// Shadow serves nothing and limits nothing: every request reaches its handler,

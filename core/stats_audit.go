@@ -17,6 +17,10 @@ type AuditStats struct {
 	PerClient    uint64 // the origin gave that client something else
 	Inconclusive uint64 // the check raced a write, or the origin gave no answer
 
+	// Skipped counts the checks that were due and not made, because only a client's own request
+	// could have made them, and no client may wait. Under a Scope with Logical or EarlyRefresh, all are.
+	Skipped uint64
+
 	// Findings have the latest of Missed and of PerClient, for an hour.
 	Findings []AuditFinding
 }
@@ -44,10 +48,11 @@ type ShadowStats struct {
 }
 
 func (c *Cache) auditStats(route *observe.Route) AuditStats {
-	n, findings := c.auditor.Route(route).Report()
+	audits := c.auditor.Route(route)
+	n, findings := audits.Report()
 	s := AuditStats{
 		Same: n[audit.Same], Varies: n[audit.Varies], Outdated: n[audit.Outdated],
-		Missed: n[audit.Missed], PerClient: n[audit.PerClient], Inconclusive: n[audit.Inconclusive],
+		Missed: n[audit.Missed], PerClient: n[audit.PerClient], Inconclusive: n[audit.Inconclusive], Skipped: audits.Skipped(),
 	}
 	for _, f := range findings {
 		s.Findings = append(s.Findings, AuditFinding{

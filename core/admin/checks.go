@@ -17,6 +17,7 @@ type routeAudits struct {
 	Missed       uint64 `json:"missed"`
 	PerClient    uint64 `json:"perClient"`
 	Inconclusive uint64 `json:"inconclusive"`
+	Skipped      uint64 `json:"skipped"`
 }
 
 func checks(a *core.AuditStats) uint64 {
@@ -26,8 +27,8 @@ func checks(a *core.AuditStats) uint64 {
 func auditsOf(routes []core.RouteStats) []routeAudits {
 	all := []routeAudits{}
 	for i := range routes {
-		if a := &routes[i].Audit; checks(a)+a.Inconclusive > 0 {
-			all = append(all, routeAudits{routes[i].Name, checks(a), a.Same, a.Varies, a.Outdated, a.Missed, a.PerClient, a.Inconclusive})
+		if a := &routes[i].Audit; checks(a)+a.Inconclusive+a.Skipped > 0 {
+			all = append(all, routeAudits{routes[i].Name, checks(a), a.Same, a.Varies, a.Outdated, a.Missed, a.PerClient, a.Inconclusive, a.Skipped})
 		}
 	}
 	return all

@@ -4,6 +4,7 @@ package admin_test
 
 import (
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
 	"testing"
@@ -41,6 +42,13 @@ func TestPageShowsAuditsAndShadowsInChromium(t *testing.T) {
 	b.Await("#findings", "The entry's tags: "+markup)
 	b.Await("#audits", "100% (1)")
 	b.Await("#shadows", "the same for 199 different clients: Policy.Public would take hits from 0% to 100%")
+
+	b.Expect(`document.querySelector("#audits-skipped").hidden`, true)
+	g.mount("mine", core.Policy{TTL: time.Hour, Refresh: core.Logical, Audit: 1, Scope: func(*http.Request) string { return "ann" }})
+	g.get("/mine/1")
+	g.get("/mine/1")
+	b.Await("#audits [data-key=mine]", "Not audited")
+	b.Await("#audits-skipped", "only a client's own request could make it")
 	b.Screenshot("checks")
 	if len(b.Problems) > 0 {
 		t.Errorf("the page has met %q", b.Problems)

@@ -83,6 +83,7 @@ type Route struct {
 
 	busy        atomic.Bool
 	begun       atomic.Uint64 // checks
+	skipped     atomic.Uint64 // checks that were due
 	nextTime    atomic.Int64  // a clock.Time
 	nextHits    atomic.Uint64
 	followUp    atomic.Pointer[followUp]
@@ -119,9 +120,13 @@ func (r *Route) Begin(rate Rate, lot uint32, hit store.Copy) *Check {
 // Skip is Begin for a hit that can't be checked. The next ones are left alone, as after a check.
 func (r *Route) Skip(rate Rate, lot uint32) {
 	if uint64(lot) < rate.lots && r.due(rate) {
+		r.skipped.Add(1)
 		r.postpone()
 	}
 }
+
+// Skipped returns how many checks were due at a hit that couldn't be checked.
+func (r *Route) Skipped() uint64 { return r.skipped.Load() }
 
 func (r *Route) postpone() {
 	r.nextTime.Store(int64(r.now().Add(timeBetween)))
