@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/admit"
@@ -100,9 +101,11 @@ func (c checker) askInBackground(check *audit.Check, kind background.Kind, like 
 
 // askInLine gives the client the handler's own answer, and tells a check of it.
 // If the origin has no room or fails, the client gets the copy, and tell gets nil.
+// A panic goes on to the app's recovery, as any other does: only that can end a chain which has broken off.
 func (c checker) askInLine(notes *notes.Audit, tell func(*entry.Entry)) Result {
 	var answer *entry.Entry
-	defer func() { tell(answer) }()
+	var told sync.Once
+	defer told.Do(func() { tell(answer) })
 	call := c.call(admit.Background)
 	call.NoWait = true
 	ticket, _ := c.cache.origin.Admit(c.Request.Context(), call)
@@ -116,7 +119,8 @@ func (c checker) askInLine(notes *notes.Audit, tell func(*entry.Entry)) Result {
 		}
 	})
 	ctx, cancel := context.WithTimeout(c.Request.Context(), checkWait)
-	context.AfterFunc(c.Request.Context(), cancel) // not before: the framework may still be writing the response
+	context.AfterFunc(c.Request.Context(), cancel)                   // not before: the framework may still be writing the response
+	context.AfterFunc(ctx, func() { told.Do(func() { tell(nil) }) }) // the handler may never return
 	order.Request = c.Request.WithContext(ctx)
 	order.Audit, order.Witness = notes, func(e *entry.Entry) { answer = e }
 	// As under a scope, the handler sees the credentials, and its response leaves as private.

@@ -82,9 +82,9 @@ func TestAuditFindsAMissedInvalidationAndReplacesTheEntryEverywhere(t *testing.T
 	Each(t, func(a *App) {
 		var price atomic.Int64
 		price.Store(4711)
-		a.WithRedis().Route("/p", core.Policy{TTL: time.Hour, Public: true, Audit: 1}, priced(&price, "product:7"))
-		fleet := a.Fleet(2)
-		in, other := fleet[0], fleet[1]
+		in, other := a, a.WithRedis().Instance()
+		in.Route("/p", core.Policy{TTL: time.Hour, Public: true, Audit: 1}, priced(&price, "product:7"))
+		other.Route("/p", core.Policy{TTL: time.Hour, Public: true, Audit: -1}, priced(&price, "product:7")) // it can't find out for itself
 		in.Get("/p")
 		old := other.Get("/p").Body
 		price.Store(4712)
@@ -210,6 +210,26 @@ func TestAuditSeesAMissedInvalidationBesideATimestampAndARequestID(t *testing.T)
 	})
 }
 
+func TestAuditFindingHidesKeysThatAreData(t *testing.T) {
+	type change struct{ before, after, want string }
+	Table(t, map[string]change{
+		"a field":                 {`{"offer":{"price":1,"stock":2}}`, `{"offer":{"price":3,"stock":2}}`, "[$.offer.price]"},
+		"a key that came":         {`{"likes":{"ann":1}}`, `{"likes":{"ann":1,"bo":1}}`, "[$.likes.*]"},
+		"a key that went":         {`{"n":1,"ann":{"bo":1}}`, `{"n":1}`, "[$.*]"},
+		"a list's first":          {`{"likes":[]}`, `{"likes":[{"ann":1}]}`, "[$.likes $.likes[].*]"},
+		"keys of like objects":    {`{"ann":{"age":1},"bo":{"age":2}}`, `{"ann":{"age":3},"bo":{"age":2}}`, "[$.*.age]"},
+		"a key among other data":  {`{"ann":1,"bo1984":2}`, `{"ann":3,"bo1984":2}`, "[$.*]"},
+		"a field beside one such": {`{"@id":1,"name":2,"price":3}`, `{"@id":1,"name":2,"price":4}`, "[$.price]"},
+	}, func(a *App, c change) {
+		a.Route("/p", core.Policy{TTL: time.Hour, Public: true, Audit: 1}, Sequence(Text(c.before, `Cache-Groups: "p"`), Text(c.after, `Cache-Groups: "p"`)))
+		a.Get("/p")
+		a.Get("/p")
+		checkEnds()
+		a.Equal("what differs", audits(a).Findings[0].Differs, c.want)
+		a.Equal("log lines with a name", a.Logs.Count("ann"), 0)
+	})
+}
+
 // oneInFive shows a banner to the visitors at every fifth address.
 func oneInFive(c Call) {
 	host, _, _ := strings.Cut(c.R.RemoteAddr, ":")
@@ -295,6 +315,9 @@ func TestAuditSkipsWhatOnlyAClientCouldCheckIfNoneMayWait(t *testing.T) {
 			a.Get(url)
 			a.Get(url).Via(Hit)
 		}
+		for _, route := range a.Cache().Stats().Routes {
+			a.Equal("skipped checks of "+route.Name, route.Audit.Skipped, 1)
+		}
 	})
 }
 
@@ -328,6 +351,34 @@ func TestAuditGivesTheCopyToAClientWhoseCheckFails(t *testing.T) {
 		}
 		a.WantCalls(4)
 		a.Equal("verdicts", verdicts(a), "inconclusive=3")
+	})
+}
+
+func TestAuditLeavesAPanicInAClientsCheckToTheAppsRecovery(t *testing.T) {
+	Each(t, func(a *App) {
+		panics := func(Call) { panic("oops") }
+		a.Route("/p", Recovery(a), core.Policy{TTL: time.Hour, Public: true, Audit: 1}, Sequence(Text("page"), Text("page"), panics, Text("page")))
+		a.Get("/p")
+		a.Get("/p").Via(Hit)
+		a.Get("/p").Is(500, "recovered oops")
+		a.Get("/p").Is(200, "page").Via(Hit)
+		a.Equal("verdicts", verdicts(a), "inconclusive=1 same=2")
+	})
+}
+
+func TestAuditGoesOnAfterAClientsCheckThatNeverReturns(t *testing.T) {
+	Run(t, func(a *App) {
+		released := make(chan struct{})
+		hangs := func(Call) { <-released }
+		a.Route("/p", core.Policy{TTL: time.Hour, Public: true, Audit: 1}, Sequence(Text("page"), Text("page"), hangs, Text("page")))
+		a.Get("/p")
+		a.Get("/p")
+		stuck := a.Start(a.Request(http.MethodGet, "/p"))
+		time.Sleep(10 * time.Second)
+		a.Get("/p").Via(Hit)
+		close(released)
+		a.Await(stuck)
+		a.Equal("verdicts", verdicts(a), "inconclusive=1 same=2")
 	})
 }
 
@@ -370,7 +421,7 @@ func TestAuditEndsTheCopyOfAPageThatHasBeenWithdrawn(t *testing.T) {
 		checkEnds()
 		f := audits(a).Findings[0]
 		a.Equal("the finding", fmt.Sprint(f.Differs, f.Tags), "[the status] [docs]")
-		a.Equal("the status", a.Get("/p").Status, 403)
+		a.Equal("the status", a.Get("/p").Via("fwd=stale; detail=status").Status, 403)
 	})
 }
 

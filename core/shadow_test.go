@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"math"
@@ -85,10 +86,12 @@ func TestShadowLetsAConnectionBeUpgraded(t *testing.T) {
 				_ = conn.CloseNow()
 			}
 		})
-		conn, _, err := websocket.Dial(a.Context(), "http://"+Host+"/p", &websocket.DialOptions{HTTPClient: a.Client()})
+		ctx, cancel := context.WithTimeout(a.Context(), time.Minute)
+		defer cancel()
+		conn, _, err := websocket.Dial(ctx, "http://"+Host+"/p", &websocket.DialOptions{HTTPClient: a.Client()})
 		a.Check(err)
 		defer func() { _ = conn.CloseNow() }()
-		_, message, _ := conn.Read(a.Context())
+		_, message, _ := conn.Read(ctx)
 		a.Equal("the message", string(message), "hello")
 	})
 }
@@ -150,11 +153,40 @@ func TestShadowStaysWithinMaxMemory(t *testing.T) {
 		a.Route("/p/{id}", core.Policy{TTL: time.Minute, Shadow: true}, Text(strings.Repeat("x", 4<<10)))
 		for i := range 2000 {
 			a.Fetch(fmt.Sprint("/p/", i, "?page=", i))
-			synctest.Wait()
+			if synctest.Wait(); i == 100 && a.Cache().Stats().Memory.Bytes < 100*4<<10 {
+				t.Error("its entries count for less than their responses would")
+			}
 		}
 		if m := a.Cache().Stats().Memory; m.Bytes > m.Limit || m.Evictions < 1500 {
 			t.Errorf("memory: %+v", m)
 		}
+	})
+}
+
+func TestShadowAddsNothingToTheForecast(t *testing.T) {
+	for _, source := range []string{"memory", "redis"} {
+		subtest(t, source, func(t *testing.T) {
+			a := New(t)
+			if source == "redis" {
+				a.WithRedis()
+			}
+			a.Route("/live", core.Policy{TTL: time.Minute, Public: true}, Text("page"))
+			a.Route("/p", core.Policy{TTL: time.Minute, Shadow: true}, Text("page"))
+			a.Get("/live")
+			a.Get("/p")
+			f, err := a.Cache().Forecast(a.Context())
+			a.Check(err)
+			a.Equal("of Redis, and entries", fmt.Sprint(f.Fleet, f.Entries), fmt.Sprint(source == "redis", 1))
+		})
+	}
+}
+
+func TestShadowNamesNoKeyThatOnlyOneAnswerHas(t *testing.T) {
+	Run(t, func(a *App) {
+		a.Route("/p", core.Policy{TTL: time.Hour, Shadow: true}, Sequence(Text(`{"by":{"ann":1}}`), Text(`{"by":{"bo":1}}`)))
+		a.Get("/p")
+		a.Get("/p")
+		a.Equal("what differs", shadowOf(a).Differs, "[$.by.*]")
 	})
 }
 
