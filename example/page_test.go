@@ -62,14 +62,19 @@ func TestSwitchAndRampOnTwoShopsInChromium(t *testing.T) {
 	b.Press("#switch [value=stop]")
 	a.Await("#ramp", "someone else set the share")
 
-	// The whole ramp has the product pages to fetch again.
-	b.Fill("#invalidate textarea", "catalogue")
-	b.Press("#invalidate [value=tags]")
-	b.Await("#invalidate output", "the tag catalogue")
+	// The prices give the whole ramp origin calls to judge by, whenever they were to expire.
+	var prices strings.Builder
+	for id := range hotPrices {
+		fmt.Fprintf(&prices, "/prices/%d\n", id+1)
+	}
+	b.Fill("#invalidate textarea", prices.String())
+	b.Press("#invalidate [value=urls]")
+	b.Await("#invalidate output", "the path /prices/1")
 	b.Fill("#switch [name=hold]", "1")
 	b.Press("#switch [value=ramp]")
 	b.Await("#ramp", "the ramp reached its last step")
-	b.Until(`/At 100%: [\d,]+ of [1-9]/.test(document.querySelector("#ramp").innerText)`)
+	b.Await("#ramp", "At 100%: ")
+	b.Expect(`/of [1-9]\d* origin calls/.test(document.querySelector("#ramp").innerText)`, true)
 	t.Log(b.Eval(`document.querySelector("#ramp").innerText`))
 	both("open to all", "100")
 	a.Until(`document.querySelector("#ramp").innerText === ""`)

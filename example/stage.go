@@ -15,6 +15,9 @@ import (
 
 const calm, storm = 20 * time.Second, 30 * time.Second
 
+// hotPrices is how many prices the ordinary traffic reads.
+const hotPrices = 20
+
 // A stage sends the shop its own traffic, and plays scenes in it.
 type stage struct {
 	*shop
@@ -54,7 +57,7 @@ func (s *stage) play(ctx context.Context, program []scene) {
 
 func (s *stage) sendOrdinary(ctx context.Context) {
 	s.tasks.Go(func() { s.send(ctx, 300, "", anyOf("/products/", firstProducts)) })
-	s.tasks.Go(func() { s.send(ctx, 100, "", anyOf("/prices/", 20)) })
+	s.tasks.Go(func() { s.send(ctx, 100, "", anyOf("/prices/", hotPrices)) })
 }
 
 // send asks for about rate paths a second until ctx ends. Like real visitors,

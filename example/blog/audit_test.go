@@ -81,6 +81,13 @@ func runStreams(t *testing.T, way string, streams []*stream, length time.Duratio
 			}
 		}
 	}
+	var same uint64
+	for _, route := range cached.cache.Stats().Routes {
+		same += route.Audit.Same
+	}
+	if same < 10 {
+		t.Errorf("only %d checks found a page right, so a lack of findings shows nothing", same)
+	}
 	return found
 }
 
