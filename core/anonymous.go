@@ -81,9 +81,11 @@ func (c client) ownReason() why.Reason {
 	return why.None
 }
 
-// askAnonymously has an anonymous request call the origin for a client that
-// leads its key. It returns Served if that has given the client a shared copy.
-func (c client) askAnonymously(a anonymity) turn {
+// An anonymousLeader is a client that leads its key, and has an anonymous request call the origin in its place.
+type anonymousLeader struct{ client }
+
+// ask returns Served if the anonymous request has given the client a shared copy.
+func (c anonymousLeader) ask(a anonymity) turn {
 	if a.obstacle != why.None {
 		return c.goAlone(fill.Outcome{}, a.obstacle)
 	}
@@ -91,7 +93,7 @@ func (c client) askAnonymously(a anonymity) turn {
 	if ticket == nil {
 		return turn{role: coalesce.Refused, refusal: refusal}
 	}
-	result := c.sendAnonymous(ticket)
+	result := c.send(ticket)
 	o, unchecked := result.Outcome, c.lookup.Unchecked()
 	switch {
 	case result.Intercepted && !a.needed:
@@ -99,7 +101,7 @@ func (c client) askAnonymously(a anonymity) turn {
 	case result.Intercepted:
 		return c.goAlone(fill.Outcome{}, why.StrangerRefused)
 	case o.Waiters != coalesce.Filled:
-		return c.anonymousUnshared(o)
+		return c.unshared(o)
 	case unchecked != nil && judge.Difference(unchecked, o.Draft.Entry) != "":
 		// The page may only have changed since. The client's own response will tell.
 		return turn{role: coalesce.Leader, anonymous: o.Draft}
@@ -113,7 +115,7 @@ func (c client) askAnonymously(a anonymity) turn {
 	return turn{role: coalesce.Alone, reason: c.ownReason()}
 }
 
-func (c client) sendAnonymous(ticket *admit.Ticket) background.Result {
+func (c anonymousLeader) send(ticket *admit.Ticket) background.Result {
 	defer ticket.Return()
 	like := key.KeyOnly
 	if c.public() {
@@ -133,8 +135,8 @@ func (c client) sendAnonymous(ticket *admit.Ticket) background.Result {
 	return result
 }
 
-// anonymousUnshared goes on from an anonymous request whose answer can't be shared.
-func (c client) anonymousUnshared(o fill.Outcome) turn {
+// unshared goes on from an anonymous request whose answer can't be shared.
+func (c anonymousLeader) unshared(o fill.Outcome) turn {
 	refresher{c.request}.doubt(o)
 	if o.Status == http.StatusUnauthorized || o.Status == http.StatusForbidden {
 		o.Waiters, o.Reason = coalesce.Uncacheable, why.PerClient
@@ -157,7 +159,7 @@ func (c client) anonymousUnshared(o fill.Outcome) turn {
 }
 
 // goAlone frees the client's waiters, and has its own request run without being stored.
-func (c client) goAlone(o fill.Outcome, reason why.Reason) turn {
+func (c anonymousLeader) goAlone(o fill.Outcome, reason why.Reason) turn {
 	c.release(o)
 	return turn{role: coalesce.Bypass, reason: reason}
 }

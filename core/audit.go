@@ -119,8 +119,10 @@ func (c checker) askInLine(notes *notes.Audit, tell func(*entry.Entry)) Result {
 		}
 	})
 	ctx, cancel := context.WithTimeout(c.Request.Context(), checkWait)
-	context.AfterFunc(c.Request.Context(), cancel)                   // not before: the framework may still be writing the response
-	context.AfterFunc(ctx, func() { told.Do(func() { tell(nil) }) }) // the handler may never return
+	context.AfterFunc(ctx, func() {
+		cancel()                      // not on return: the framework may still be writing the response
+		told.Do(func() { tell(nil) }) // the handler may never return
+	})
 	order.Request = c.Request.WithContext(ctx)
 	order.Audit, order.Witness = notes, func(e *entry.Entry) { answer = e }
 	// As under a scope, the handler sees the credentials, and its response leaves as private.

@@ -39,7 +39,7 @@ func (c client) miss(query store.Query) Result {
 	old, t := c.lookup.Copy.Entry, c.awaitTurn()
 	if t.role == coalesce.Leader {
 		if a := c.anonymity(); a.wanted() {
-			t = c.askAnonymously(a)
+			t = anonymousLeader{c}.ask(a)
 		}
 	}
 	switch {
