@@ -418,7 +418,8 @@ func TestCompressionOnEitherSide(t *testing.T) {
 					if r.Header.Get("Content-Encoding") != "" {
 						r.Has("Content-Encoding: gzip").Gunzip()
 					}
-					if r.Is(200, page); i >= len(order) {
+					r.Is(200, page)
+					if i >= len(order) {
 						r.Via(Hit)
 					}
 				}
@@ -1722,7 +1723,8 @@ func TestNobodyGetsWhatOnlyAnotherClientCouldHaveGot(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			Table(t, Same[uint64](1, 2), func(a *App, seed uint64) {
 				rng, p, sources := rand.New(rand.NewPCG(seed, 0)), p, sources
-				if p.Refresh = oneOf(rng, core.Mutex, core.Logical); p.Public {
+				p.Refresh = oneOf(rng, core.Mutex, core.Logical)
+				if p.Public {
 					sources = sources[:4]
 				}
 				bare := a.Sibling()

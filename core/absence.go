@@ -63,7 +63,8 @@ func (w worker) invalidation() (description string) {
 		}
 	}
 	// This comes first, since it covers any names. It may also stand for invalidations that memory has forgotten.
-	if consider("everything"); latest > clock.Time(c.emptied.Load()) {
+	consider("everything")
+	if latest > clock.Time(c.emptied.Load()) {
 		description = ""
 	}
 	consider("its URL", w.lookup.Names...)

@@ -126,7 +126,8 @@ func (c anonymousLeader) send(ticket *admit.Ticket) background.Result {
 	ctx, cancel := coalesce.Detach(c.Request.Context(), store.ForClient)
 	defer cancel()
 	result := c.cache.pool.Ask(ctx, job)
-	if c.route.anonymous.Note(c.lookup.Key, &result, c.cache.clock.Now()); result.Intercepted && !result.Late {
+	c.route.anonymous.Note(c.lookup.Key, &result, c.cache.clock.Now())
+	if result.Intercepted && !result.Late {
 		c.cache.hints.Set(c.lookup.Key, hint.AnonymousRefused)
 	}
 	if result.Err != nil {
@@ -151,7 +152,8 @@ func (c anonymousLeader) unshared(o fill.Outcome) turn {
 	}
 	t := c.goAlone(o, reason)
 	if o.Waiters == coalesce.Failed {
-		if t.role = coalesce.Alone; c.lookup.HasBackup() {
+		t.role = coalesce.Alone
+		if c.lookup.HasBackup() {
 			t.role = coalesce.Refused
 		}
 	}
@@ -170,7 +172,8 @@ func (w worker) callAnonymously() Result {
 		return Result{}
 	}
 	return fromHandler(w.route.fills.Run(w.order(coalesce.Leader, w.job.Ticket, func(o fill.Outcome) {
-		if w.report(background.Result{Outcome: o}); o.Draft == nil && o.Status != 0 {
+		w.report(background.Result{Outcome: o})
+		if o.Draft == nil && o.Status != 0 {
 			w.job.Cancel()
 		}
 	})))

@@ -45,7 +45,8 @@ func (c checker) replayOrAudit() Result {
 		return c.replay()
 	}
 
-	if c.planRepair(check); inBackground {
+	c.planRepair(check)
+	if inBackground {
 		c.planBackground(check)
 	}
 	if inBackground && (!check.ClientFirst || !mayWait) {

@@ -61,7 +61,8 @@ func TestAuditIsATrickleThatLeavesTheFirstHitsAlone(t *testing.T) {
 				for range 10_000 {
 					a.Fetch("/p")
 				}
-				if synctest.Wait(); c.audit <= 0 {
+				synctest.Wait()
+				if c.audit <= 0 {
 					a.WantCalls(1)
 				}
 				before := a.Calls.Load()
@@ -246,7 +247,8 @@ func TestAuditFindsAPageThatDiffersForOneVisitorInFive(t *testing.T) {
 		// Which hits are checked is random. The chance that 150 checks all miss is one in 10^14.
 		random, start := rand.New(rand.NewPCG(1, 1)), time.Now()
 		for hits := 0; hits%100 != 0 || audits(a).PerClient == 0; hits++ {
-			if a.Fetch("/p", From(fmt.Sprint("203.0.113.", random.IntN(250)))); hits > 170_000 {
+			a.Fetch("/p", From(fmt.Sprint("203.0.113.", random.IntN(250))))
+			if hits > 170_000 {
 				t.Fatalf("not found: %s", verdicts(a))
 			}
 			time.Sleep(10 * time.Millisecond)
@@ -430,7 +432,8 @@ func TestAuditChecksAScopedPageWithItsClientsOwnRequests(t *testing.T) {
 		var price atomic.Int64
 		tenant := core.Policy{TTL: time.Hour, Audit: 1, Scope: func(*http.Request) string { return "acme" }}
 		a.Route("/p", tenant, func(c Call) {
-			if core.Tag(c.R.Context(), "tea"); want == "per-client=1" {
+			core.Tag(c.R.Context(), "tea")
+			if want == "per-client=1" {
 				c.Say(c.R.Header.Get("Authorization"))
 			}
 			c.Say(price.Load())

@@ -22,7 +22,8 @@ func (r *request) readBody() *key.Body {
 		return nil
 	}
 	shown := shallowCopy(r.Request)
-	if shown.Body = body.Reader(); query || isRead(shown, bytes.Clone(body.Bytes)) {
+	shown.Body = body.Reader()
+	if query || isRead(shown, bytes.Clone(body.Bytes)) {
 		return body
 	}
 	return nil
@@ -42,7 +43,8 @@ func (r *request) replayedAsWrite() Result {
 // passOn returns onward, which is a copy of the caller's own, with a mark and
 // with the request's body unread, whoever has read it before.
 func (r *request) passOn(onward *http.Request, m mark) *http.Request {
-	if m.attach(onward); r.body != nil {
+	m.attach(onward)
+	if r.body != nil {
 		onward.Body = r.body.Reader()
 	}
 	return onward

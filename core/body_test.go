@@ -27,7 +27,8 @@ func finding(p core.Policy) core.Policy {
 // echoBody answers with the number of the call, and the body that it got.
 func echoBody(c Call) {
 	body, err := io.ReadAll(c.R.Body)
-	if c.Say(c.N, " ", string(body)); err != nil {
+	c.Say(c.N, " ", string(body))
+	if err != nil {
 		c.Say(" ", err)
 	}
 }
@@ -117,7 +118,8 @@ func TestPostIsSharedByTheRulesOfAGet(t *testing.T) {
 	Each(t, func(a *App) {
 		a.Route("/q", finding(checked), func(c Call) {
 			body, _ := io.ReadAll(c.R.Body)
-			if c.Say(string(body)); string(body) == "find me" {
+			c.Say(string(body))
+			if string(body) == "find me" {
 				c.Say(" ", c.R.Header.Get("Referer"), c.R.Header.Get("Authorization"))
 			}
 		})

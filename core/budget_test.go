@@ -145,7 +145,8 @@ func BenchmarkBudgetMemory(b *testing.B) {
 			in.spend(strconv.Itoa(i), 1)
 		}
 		grown := shopHeap() - before
-		if b.ReportMetric(grown/1e6, "MB"); grown > 16e6 {
+		b.ReportMetric(grown/1e6, "MB")
+		if grown > 16e6 {
 			b.Errorf("the heap grew by %.0f bytes", grown)
 		}
 	}

@@ -203,7 +203,8 @@ func TestResponseThatStartedBeforeAnInnerMountTookOverKeepsItsHeader(t *testing.
 			w.Header().Set("Retry-After", "1")
 			w.WriteHeader(http.StatusServiceUnavailable)
 			inner.ServeHTTP(httptest.NewRecorder(), r)
-			if _, _ = io.WriteString(w, "late"); flushes {
+			_, _ = io.WriteString(w, "late")
+			if flushes {
 				w.(http.Flusher).Flush()
 			}
 		}))

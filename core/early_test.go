@@ -88,7 +88,8 @@ func TestEarlyRefreshThatFailsLengthensNothing(t *testing.T) {
 		if n := s.Calls.Load(); n < 2 || n > 8 {
 			t.Errorf("%d origin calls, want about one a second near the end", n)
 		}
-		if time.Sleep(100 * time.Millisecond); in.get("/p/1").Status != http.StatusInternalServerError {
+		time.Sleep(100 * time.Millisecond)
+		if in.get("/p/1").Status != http.StatusInternalServerError {
 			t.Error("the copy outlived its TTL")
 		}
 	})

@@ -87,7 +87,8 @@ func TestFleetHasOneFillAtATimeOfAKeyThatIsNeverStillWhenRedisIsFar(t *testing.T
 		fleet := s.joinMany(4)
 		var requests sync.WaitGroup
 		for i := range 150 {
-			if time.Sleep(20 * time.Millisecond); i%10 == 0 {
+			time.Sleep(20 * time.Millisecond)
+			if i%10 == 0 {
 				requests.Go(func() { _ = fleet[0].InvalidateTags(t.Context(), "sale") }) // a late one arrives all the same
 			}
 			requests.Go(func() { fleet[i%len(fleet)].get("/p/hot?tag=sale") })

@@ -88,7 +88,8 @@ func TestFleetReleasesALockWhoseReplyCameTooLate(t *testing.T) {
 		for _, lock := range locks {
 			server.Do("PEXPIRE", lock, time.Hour.Milliseconds()) // so that it can't just lapse
 		}
-		if finish(); len(locks) != 1 {
+		finish()
+		if len(locks) != 1 {
 			t.Fatalf("%d locks were taken, want 1", len(locks))
 		}
 		f.soon("the lock is released", func() bool { return len(f.keys(fleetLocks)) == 0 })

@@ -38,7 +38,8 @@ func (db *database) query(c Call) {
 	db.pool <- struct{}{}
 	time.Sleep(queryTime)
 	<-db.pool
-	if db.queries.Add(1); strings.Contains(c.R.URL.Path, "missing") {
+	db.queries.Add(1)
+	if strings.Contains(c.R.URL.Path, "missing") {
 		c.W.WriteHeader(http.StatusNotFound)
 	}
 	c.Say("row")
@@ -81,7 +82,8 @@ func (s *simulation) send(rate float64, request func(i int) *http.Request) *flow
 				f.mu.Lock()
 				defer f.mu.Unlock()
 				if measured {
-					if f.sent++; reply.Status < http.StatusInternalServerError {
+					f.sent++
+					if reply.Status < http.StatusInternalServerError {
 						f.answered = append(f.answered, reply.Took)
 					}
 				}
@@ -244,7 +246,8 @@ func TestScanFindsNoWayRoundTheLimit(t *testing.T) {
 				return a.Request("GET", fmt.Sprint("/products/", section, "/missing-", i), "Cookie: x=1")
 			})
 			time.Sleep(2 * time.Second)
-			if s.measure(3*time.Second, others); others.share() < 0.99 || others.p99() > 4*queryTime {
+			s.measure(3*time.Second, others)
+			if others.share() < 0.99 || others.p99() > 4*queryTime {
 				t.Error(others)
 			}
 		})
@@ -270,7 +273,8 @@ func TestHealthyOriginIsNotHeldBack(t *testing.T) {
 			a.Route("/p/{id}", everyones, func(c Call) { time.Sleep(tt.latency(c.N, time.Since(began))); c.Say("page") })
 			s := &simulation{instances: []*App{a}}
 			reads := s.send(tt.rate, func(i int) *http.Request { return a.Request("GET", fmt.Sprint("/p/", i)) })
-			if s.measure(6*time.Second, reads); reads.share() < 1 {
+			s.measure(6*time.Second, reads)
+			if reads.share() < 1 {
 				t.Error(reads)
 			}
 		})
@@ -299,7 +303,8 @@ func floodWithHosts(t *testing.T, page Handler) {
 		}
 		time.Sleep(time.Millisecond)
 	}
-	if t.Logf("%d of %d real hits were lost", lost, 2*pages); lost > 2*pages/100 {
+	t.Logf("%d of %d real hits were lost", lost, 2*pages)
+	if lost > 2*pages/100 {
 		t.Fail()
 	}
 	a.Fetch("/p/new") // this copy competes with the junk, and may lose

@@ -80,7 +80,8 @@ func TestForecastShowsJitterAsASpread(t *testing.T) {
 			a.get(fmt.Sprint("/p/gone?", i))
 		}
 		f := opsForecast(a)
-		if opsWantWave(t, f, 24, 29, 3600); slices.Max(f.Minutes) > 700 {
+		opsWantWave(t, f, 24, 29, 3600)
+		if slices.Max(f.Minutes) > 700 {
 			t.Errorf("want about 600 in each of six minutes: %v", f.Minutes)
 		}
 	})

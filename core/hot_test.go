@@ -78,7 +78,8 @@ func TestHotFindsTheTopAmongMoreURLsThanMemoryHolds(t *testing.T) {
 	s.Options.MaxMemory = 256 << 10
 	in, n := s.join(), size(3000, 1_000_000)
 	for i := range n {
-		if in.get(shopCold()); i%10 == 0 {
+		in.get(shopCold())
+		if i%10 == 0 {
 			in.get(shopPage(i / 10 % 10))
 		}
 	}

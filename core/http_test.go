@@ -409,7 +409,8 @@ func TestNothingPastALimitIsStored(t *testing.T) {
 		})
 		stdRun(t, name+" past", stdMinute, func(s *stdSite) {
 			tt.send(s, tt.over).Via(tt.via)
-			if tt.send(s, tt.over); s.Calls.Load() != 2 {
+			tt.send(s, tt.over)
+			if s.Calls.Load() != 2 {
 				s.Error("it was stored")
 			}
 		})

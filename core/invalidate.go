@@ -58,7 +58,8 @@ func (c *Cache) invalidateURLs(ctx context.Context, kind fleet.Kind, urls []stri
 	var bad error
 	for _, s := range urls {
 		more, err := c.urls.Parse(s)
-		if names = append(names, more...); err != nil {
+		names = append(names, more...)
+		if err != nil {
 			bad = fmt.Errorf("seawall: invalidate: %w", err)
 		}
 	}

@@ -61,7 +61,8 @@ func (w worker) work(query store.Query, reason why.Reason) Result {
 	}
 
 	role, claim, ticket := background.AwaitTurn(w.Request.Context(), w.cache.flights, w.cache.origin, w.lookup, w.call(w.class()))
-	switch w.claim = claim; role {
+	w.claim = claim
+	switch role {
 	case coalesce.Served:
 		return w.report(w.found(w.lookup.Found))
 	case coalesce.Refused:

@@ -9,7 +9,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if flag.Parse(); flag.Lookup("test.bench").Value.String() == "" {
+	flag.Parse()
+	if flag.Lookup("test.bench").Value.String() == "" {
 		debug.SetGCPercent(400) // The tests make much garbage in a small heap.
 	}
 	// go-redis redials a dead server for a second after its client is closed.

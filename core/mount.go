@@ -59,7 +59,8 @@ func (m *Mount) Hit(call *Call) bool {
 		if outer := mark.shadow(call.Request); outer != nil && !call.Skip {
 			outer.leftToInner.Store(true)
 		}
-		if depth = mark.depth; mark.job != nil || mark.fill != nil {
+		depth = mark.depth
+		if mark.job != nil || mark.fill != nil {
 			return false
 		}
 	}

@@ -81,7 +81,8 @@ func (r *request) takeOver() (hadHiddenCredentials bool) {
 // skipNested passes on a request that this mount skips, and leaves it to the one
 // further out. From now on that one must be told key by key what this one decides.
 func (r *request) skipNested() Result {
-	if r.mount.skips.Store(true); r.mark.outer.cache == r.cache {
+	r.mount.skips.Store(true)
+	if r.mark.outer.cache == r.cache {
 		r.cache.hints.Clear(r.mark.outer.routeKey(), hint.Delegated)
 	}
 	onward := r.mark

@@ -119,7 +119,8 @@ func TestOriginThatAnswersOddlyInTroubleKeepsItsLimit(t *testing.T) {
 			handler, peak := gauged(func(c Call) {
 				pool <- struct{}{}
 				time.Sleep(10 * time.Millisecond)
-				if <-pool; c.R.PathValue("id") == "hot" {
+				<-pool
+				if c.R.PathValue("id") == "hot" {
 					trouble(c)
 				} else {
 					c.Say("page")
@@ -281,7 +282,8 @@ func overloaded(t *testing.T, p core.Policy) (a *App, scanner string) {
 	a.Route("/p/{id}", p, func(c Call) {
 		pool <- struct{}{}
 		time.Sleep(40 * time.Millisecond)
-		if <-pool; strings.HasPrefix(c.R.PathValue("id"), "missing") {
+		<-pool
+		if strings.HasPrefix(c.R.PathValue("id"), "missing") {
 			c.W.WriteHeader(http.StatusNotFound)
 		}
 		c.Say("page")

@@ -31,7 +31,8 @@ func TestTokenCheckedBehindTheCacheStopsWorkingWhenItIsRevoked(t *testing.T) {
 			}, func(a *App, tt [2]string) {
 				var revoked atomic.Bool
 				a.Route("/p", p, func(c Call) {
-					if c.Set("Cache-Control: max-age=60"); revoked.Load() || !strings.Contains(fmt.Sprint(c.R.Header, c.R.URL), "s3cret") {
+					c.Set("Cache-Control: max-age=60")
+					if revoked.Load() || !strings.Contains(fmt.Sprint(c.R.Header, c.R.URL), "s3cret") {
 						c.W.WriteHeader(http.StatusUnauthorized)
 					}
 					c.Say("page")

@@ -159,7 +159,8 @@ func TestWaitingClientsGoBeforeBackgroundWork(t *testing.T) {
 		s.Options.Origin.Rate = 100
 		instances := s.joinMany(2)
 		share := s.backgroundShare(instances[0], instances[1])
-		if t.Logf("background work got %.0f%% of the calls", 100*share); !(share <= 0.1) {
+		t.Logf("background work got %.0f%% of the calls", 100*share)
+		if !(share <= 0.1) {
 			t.Fatalf("background work got %.0f%% of the calls", 100*share)
 		}
 	})

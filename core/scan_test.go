@@ -38,7 +38,8 @@ func TestExistsIsAskedOnlyOnAMissAndItsRefusalIsNotStored(t *testing.T) {
 		open.Store(true)
 		in.expect("/p/1", Stored)
 		before := asked.Load()
-		if in.expect("/p/1", Hit); asked.Load() != before {
+		in.expect("/p/1", Hit)
+		if asked.Load() != before {
 			t.Error("Exists was asked on a hit")
 		}
 	})

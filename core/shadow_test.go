@@ -153,7 +153,8 @@ func TestShadowStaysWithinMaxMemory(t *testing.T) {
 		a.Route("/p/{id}", core.Policy{TTL: time.Minute, Shadow: true}, Text(strings.Repeat("x", 4<<10)))
 		for i := range 2000 {
 			a.Fetch(fmt.Sprint("/p/", i, "?page=", i))
-			if synctest.Wait(); i == 100 && a.Cache().Stats().Memory.Bytes < 100*4<<10 {
+			synctest.Wait()
+			if i == 100 && a.Cache().Stats().Memory.Bytes < 100*4<<10 {
 				t.Error("its entries count for less than their responses would")
 			}
 		}
@@ -204,7 +205,8 @@ type shadowScene struct {
 // play sends 4,000 requests in 80 s, from 400 visitors, for 300 pages of Zipf popularity.
 func (s shadowScene) play(t *testing.T, inShadow bool) (fleet []*App) {
 	a := New(t)
-	if a.Options.MaxMemory, s.policy.Shadow = s.memory, inShadow; s.instances > 1 {
+	a.Options.MaxMemory, s.policy.Shadow = s.memory, inShadow
+	if s.instances > 1 {
 		a.WithRedis()
 	}
 	var versions sync.Map
@@ -214,7 +216,8 @@ func (s shadowScene) play(t *testing.T, inShadow bool) (fleet []*App) {
 	}
 	a.Route("/p/{id}", s.policy, func(c Call) {
 		v := version(c.R).Load()
-		if time.Sleep(50 * time.Millisecond); c.R.Method == http.MethodPut {
+		time.Sleep(50 * time.Millisecond)
+		if c.R.Method == http.MethodPut {
 			version(c.R).Add(1)
 		} else if s.page != nil {
 			s.page(c, v)
@@ -276,7 +279,8 @@ func TestShadowPredictsTheHitRateOfALiveRun(t *testing.T) {
 				wouldHit, wouldRead, reads = wouldHit+s.Hits, wouldRead+s.Reads, reads+s.Reads+s.Dropped
 			}
 			live, predicted := 100*float64(hits)/float64(reads), 100*float64(wouldHit)/float64(wouldRead)
-			if t.Logf("live %.1f%%, predicted %.1f%%", live, predicted); math.Abs(live-predicted) > 3 {
+			t.Logf("live %.1f%%, predicted %.1f%%", live, predicted)
+			if math.Abs(live-predicted) > 3 {
 				t.Error("they are over 3 points apart")
 			}
 		})
@@ -305,7 +309,8 @@ func TestShadowNamesTheChangeThatWouldHelpMost(t *testing.T) {
 	} {
 		subtest(t, want, func(t *testing.T) {
 			s := shadowOf(scene.play(t, true)[0])
-			if t.Log(s.Advice); !strings.Contains(s.Advice, want) || want == "" && s.Advice != "" {
+			t.Log(s.Advice)
+			if !strings.Contains(s.Advice, want) || want == "" && s.Advice != "" {
 				t.Errorf("got %+v", s)
 			}
 			if wrong := strings.Contains(want, " in $"); wrong != (s.Wrong > 0) {

@@ -78,7 +78,8 @@ func TestShareAdmitsTheSameClientsEverywhereAndMoreAsItRises(t *testing.T) {
 	shopBothWays(t, func(t *testing.T, s *shop) {
 		s.Options.Origin.Client = shopByHeader
 		a, b := s.join(), s.join()
-		if a.setShare(0.1); s.Redis == nil {
+		a.setShare(0.1)
+		if s.Redis == nil {
 			b.setShare(0.1)
 		}
 		b.awaitShare(0.1)

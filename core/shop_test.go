@@ -189,7 +189,8 @@ func (s *shop) within(d time.Duration, what string, cond func() bool) {
 		return
 	}
 	for end := time.Now().Add(d); ; time.Sleep(min(10*time.Millisecond, time.Until(end))) {
-		if synctest.Wait(); cond() {
+		synctest.Wait()
+		if cond() {
 			return
 		}
 		if !time.Now().Before(end) {

@@ -54,7 +54,8 @@ func TestClientsThatNeverReadTheirHitsHoldBoundedMemory(t *testing.T) {
 				}
 				time.Sleep(2 * time.Second) // a bubble keeps a stopped timer, and its request, until it is due
 				held := liveHeap() - before
-				if a.Logf("they hold %d MiB", held>>20); held > 2*maxMemory {
+				a.Logf("they hold %d MiB", held>>20)
+				if held > 2*maxMemory {
 					a.Errorf("want at most twice MaxMemory")
 				}
 				hits := 0

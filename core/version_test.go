@@ -18,7 +18,8 @@ func deploy(a *App, version string) *App {
 	in := a.Instance()
 	in.Options.Version = version
 	in.Route("/p/{id}", everyones, func(c Call) {
-		if core.Tag(c.R.Context(), "pages"); version != "new" && c.R.URL.Path == "/p/added" {
+		core.Tag(c.R.Context(), "pages")
+		if version != "new" && c.R.URL.Path == "/p/added" {
 			c.W.WriteHeader(404)
 		}
 		c.Say(version, " ", c.N)

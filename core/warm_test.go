@@ -43,7 +43,8 @@ func (in *instance) warm(urls iter.Seq[string], o core.WarmOptions) core.WarmRep
 
 func TestWarmMakesABrowsersFirstRequestAHit(t *testing.T) {
 	compress := func(w http.ResponseWriter, r *http.Request) bool {
-		if w.Header().Set("Vary", "Accept-Encoding"); strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+		w.Header().Set("Vary", "Accept-Encoding")
+		if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
 			w.Header().Set("Content-Encoding", "gzip")
 		}
 		return false
@@ -404,7 +405,8 @@ func TestWarmWritesToRedisInBatches(t *testing.T) {
 				}
 			}
 		}
-		if t.Logf("%d entries in %d round trips", n, writes); report.LocalOnly > 0 || writes == 0 || writes > n/4 {
+		t.Logf("%d entries in %d round trips", n, writes)
+		if report.LocalOnly > 0 || writes == 0 || writes > n/4 {
 			t.Fatalf("%d round trips wrote %d entries", writes, n-report.LocalOnly)
 		}
 	})

@@ -48,7 +48,8 @@ func (r writer) write() Result {
 	order := r.order(coalesce.Bypass, ticket, func(fill.Outcome) {})
 	order.Reason, order.Admitted = why.Method, order.Admitted || class == admit.Write
 	order.BeforeSend = func(response capture.Response, running bool) {
-		if r.invalidateChanged(response); running {
+		r.invalidateChanged(response)
+		if running {
 			sentEarly = &response
 		}
 	}

@@ -37,7 +37,8 @@ func (w *writer) WriteHeader(status int) {
 }
 
 func (w *writer) start() {
-	if w.WriteHeaderNow(); !w.started {
+	w.WriteHeaderNow()
+	if !w.started {
 		w.started = true
 		w.to.WriteHeader(w.status)
 	}

@@ -142,7 +142,8 @@ func (t *tally) count(r row) {
 }
 
 func (t *tally) unreadable(l Line) {
-	if t.Unreadable++; t.Unreadable == 1 {
+	t.Unreadable++
+	if t.Unreadable == 1 {
 		t.FirstUnreadable = l.excerpt()
 	}
 }

@@ -103,7 +103,8 @@ func (l *list) parseBare(line Line, text string) (r row, ok bool, err error) {
 	case text[0] == '"' || !strings.ContainsAny(text, ",;|") || !endsInCount.MatchString(text):
 		l.plain++
 	default:
-		if l.doubtful++; l.doubtful == 1 {
+		l.doubtful++
+		if l.doubtful == 1 {
 			l.firstDoubtful = line.excerpt()
 		}
 	}

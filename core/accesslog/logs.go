@@ -125,7 +125,8 @@ func unquote(text []byte) (plain, rest []byte) {
 		if i < 0 || i == len(text)-1 {
 			return nil, nil
 		}
-		if plain = append(plain, text[:i]...); text[i] == '"' {
+		plain = append(plain, text[:i]...)
+		if text[i] == '"' {
 			return plain, text[i+1:]
 		}
 		text = text[i+1:]

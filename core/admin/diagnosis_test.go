@@ -93,7 +93,8 @@ func (d *drill) expect(seconds int, want ...string) map[string]finding {
 			if _, known := found[name]; !known {
 				d.Logf("after %d s: %s %q", second, name, f.Evidence)
 			}
-			if found[name] = f; len(f.Evidence) == 0 || f.Advice == "" || f.Title == "" {
+			found[name] = f
+			if len(f.Evidence) == 0 || f.Advice == "" || f.Title == "" {
 				d.Errorf("incomplete finding: %+v", f)
 			}
 		}

@@ -41,7 +41,8 @@ func (j *job) start(first object, work func(context.Context) error) (any, error)
 		defer context.AfterFunc(open, func() { cancel(errClosed) })()
 		err := work(ctx)
 		j.update(func(s *jobStatus) {
-			if s.Running, s.Ended = false, time.Now(); err != nil {
+			s.Running, s.Ended = false, time.Now()
+			if err != nil {
 				s.Error = plain(err.Error())
 			}
 		})

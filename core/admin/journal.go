@@ -78,7 +78,8 @@ func (j *journal) write(now time.Time, level slog.Level, message string, f diagn
 	if now.Sub(j.minute) >= time.Minute {
 		j.minute, j.lines = now, 0
 	}
-	if j.lines++; j.lines <= linesPerMinute {
+	j.lines++
+	if j.lines <= linesPerMinute {
 		j.log.Log(context.Background(), level, message, append([]any{"kind", f.Kind, "route", f.Route}, attrs...)...)
 	}
 }

@@ -77,7 +77,8 @@ func TestPageBehindAReverseProxyInChromium(t *testing.T) {
 		upstream, _ := url.Parse(listen(t, g.mux))
 		site := listen(t, http.StripPrefix(c.prefix, &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(upstream)
-			if r.SetXForwarded(); c.keepsHost {
+			r.SetXForwarded()
+			if c.keepsHost {
 				r.Out.Host = r.In.Host
 			}
 		}})) + c.prefix

@@ -81,7 +81,8 @@ func request(line, body string, headers ...string) *http.Request {
 	if err != nil {
 		panic(err)
 	}
-	if r.RemoteAddr, r.RequestURI = "192.0.2.7:1", r.URL.RequestURI(); r.Host == "" {
+	r.RemoteAddr, r.RequestURI = "192.0.2.7:1", r.URL.RequestURI()
+	if r.Host == "" {
 		r.Host = "shop.example"
 	}
 	if body != "" {

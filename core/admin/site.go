@@ -42,7 +42,8 @@ func (h *handler) site(r *http.Request, headers map[string]string) (site, error)
 		s.Header[http.CanonicalHeaderKey(name)] = values
 	}
 	for name, value := range headers {
-		if s.Header.Set(name, value); value == "" { // clients don't send it
+		s.Header.Set(name, value)
+		if value == "" { // clients don't send it
 			s.Header[http.CanonicalHeaderKey(name)] = nil
 		}
 	}

@@ -64,7 +64,8 @@ func readWarmList(lines []string, s site) *warmList {
 	l := &warmList{lines: map[string]int{}}
 	for number, line := range numbered(lines) {
 		if err := checkURL(line); err != nil {
-			if l.malformed++; l.malformed <= maxListed {
+			l.malformed++
+			if l.malformed <= maxListed {
 				l.problems = append(l.problems, warmProblem{number, excerpt(line), err.Error()})
 			}
 			continue

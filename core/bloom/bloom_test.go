@@ -138,7 +138,8 @@ func TestScheduledRebuildDropsDeletedIDs(t *testing.T) {
 		if in.has("3") || in.has("brief") {
 			t.Error("a deleted id outlived the rebuild")
 		}
-		if time.Sleep(6 * time.Hour); !never.has("3") {
+		time.Sleep(6 * time.Hour)
+		if !never.has("3") {
 			t.Error("rebuilt, though the schedule is off")
 		}
 	})
@@ -171,7 +172,8 @@ func TestRebuildKeepsAnIDThatLoadCannotSeeYet(t *testing.T) {
 		if err := in.Add(t.Context(), "not on the replica"); err != nil {
 			t.Fatal(err)
 		}
-		if time.Sleep(31 * time.Second); !in.has("not on the replica") {
+		time.Sleep(31 * time.Second)
+		if !in.has("not on the replica") {
 			t.Error("the rebuild lost it")
 		}
 	})
@@ -224,7 +226,8 @@ func TestExactlyFullIsNotRebuilt(t *testing.T) {
 	Bubble(t, func(t *testing.T) {
 		db := newDatabase(1000)
 		db.loaded(t, nil, bloom.Options{Capacity: 1000}).create("7") // a repeat
-		if time.Sleep(time.Hour); db.loads.Load() != 1 {
+		time.Sleep(time.Hour)
+		if db.loads.Load() != 1 {
 			t.Errorf("%d loads, want 1", db.loads.Load())
 		}
 	})

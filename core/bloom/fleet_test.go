@@ -28,7 +28,8 @@ func TestAnIDAddedOnOneInstanceIsFoundAtOnceOnAnother(t *testing.T) {
 		b.expectRefusing(true)
 		for i := range 200 {
 			id := "new-" + strconv.Itoa(i)
-			if a.create(id); b.get(id) != http.StatusOK {
+			a.create(id)
+			if b.get(id) != http.StatusOK {
 				t.Fatalf("%s is refused", id)
 			}
 		}
@@ -147,7 +148,8 @@ func TestOneInstancesProofRebuildsTheOthers(t *testing.T) {
 		a.get("forgotten")
 		a.get("forgotten") // The ids above took the turn of new ones, and a repeat has its own.
 		catchUp()
-		if b.expectRefusing(true); !b.has("also forgotten") {
+		b.expectRefusing(true)
+		if !b.has("also forgotten") {
 			t.Error("b has not rebuilt")
 		}
 	})

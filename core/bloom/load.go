@@ -91,8 +91,10 @@ func (f *Filter) read(ctx context.Context, t *table, abandon context.CancelCause
 			return ids, cmp.Or(context.Cause(ctx), err)
 		}
 		t.add(hash(id))
-		if ids++; ids%stallIDs == 0 {
-			if stall.Reset(stallTime); ctx.Err() != nil {
+		ids++
+		if ids%stallIDs == 0 {
+			stall.Reset(stallTime)
+			if ctx.Err() != nil {
 				break
 			}
 		}

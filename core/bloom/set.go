@@ -80,7 +80,8 @@ func (s *set) Lost() {
 
 // weigh asks for a larger table if g is over its capacity.
 func (s *set) weigh(g *generation) {
-	if s.ids = g.ids; g.ids > g.capacity {
+	s.ids = g.ids
+	if g.ids > g.capacity {
 		s.want()
 	}
 }

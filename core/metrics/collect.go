@@ -116,7 +116,8 @@ func sendHistogram(out sink, f family, h core.Histogram, labels ...string) {
 	var count uint64
 	buckets := make(map[float64]uint64, len(h.Bounds))
 	for i, n := range h.Counts {
-		if count += n; i < len(h.Bounds) {
+		count += n
+		if i < len(h.Bounds) {
 			buckets[h.Bounds[i].Seconds()] = count
 		}
 	}

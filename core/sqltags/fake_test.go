@@ -41,7 +41,8 @@ func (f *fake) Connect(ctx context.Context) (driver.Conn, error) {
 	if err := f.run(ctx, "connect"); err != nil {
 		return nil, err
 	}
-	if f.connects.Add(1); f.dress != nil {
+	f.connects.Add(1)
+	if f.dress != nil {
 		return f.dress(fakeConn{f}), nil
 	}
 	return fakeConn{f}, nil

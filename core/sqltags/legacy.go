@@ -65,7 +65,8 @@ func stmtQuery(ctx context.Context, s driver.Stmt, args []driver.NamedValue) (dr
 func withValues[T any](ctx context.Context, args []driver.NamedValue, call func([]driver.Value) (T, error)) (none T, _ error) {
 	values := make([]driver.Value, len(args))
 	for i, arg := range args {
-		if values[i] = arg.Value; arg.Name != "" {
+		values[i] = arg.Value
+		if arg.Name != "" {
 			return none, errors.New("sql: driver does not support the use of Named Parameters")
 		}
 	}

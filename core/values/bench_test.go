@@ -82,7 +82,8 @@ func hits[T any](b *testing.B, keys []string, get func(context.Context, string) 
 		if _, err := get(ctx, keys[i]); err != nil {
 			b.Fatal(err)
 		}
-		if i++; i == len(keys) {
+		i++
+		if i == len(keys) {
 			i = 0
 		}
 	}

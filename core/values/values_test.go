@@ -151,7 +151,8 @@ func TestValueComesBackWholeAndAsTheCallersOwn(t *testing.T) {
 			a.Check(err)
 			for range 3 {
 				got, err := g.Get(a.Context(), "ann")
-				if a.Check(err); !reflect.DeepEqual(got, ann()) {
+				a.Check(err)
+				if !reflect.DeepEqual(got, ann()) {
 					a.Fatalf("got %+v", got)
 				}
 				got.Hash[0], *got.Admin, got.Roles["shop"][0], loaders.Hash[1] = 0, true, "owner", 0

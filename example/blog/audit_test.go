@@ -73,7 +73,8 @@ func runStreams(t *testing.T, way string, streams []*stream, length time.Duratio
 				}
 			}
 		}
-		if time.Sleep(100 * time.Millisecond); tick%50 == 49 {
+		time.Sleep(100 * time.Millisecond)
+		if tick%50 == 49 {
 			for _, route := range cached.cache.Stats().Routes {
 				if len(route.Audit.Findings) > 0 && found[route.Name] == 0 {
 					found[route.Name] = (tick + 1) * 100 * time.Millisecond

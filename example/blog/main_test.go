@@ -72,7 +72,8 @@ func TestBlogOnEachDatabase(t *testing.T) {
 				}
 				response := must(http.DefaultClient.Do(r))
 				got := fmt.Sprintf("%d [%s] %s", response.StatusCode, response.Header.Get("Cache-Status"), must(io.ReadAll(response.Body)))
-				if response.Body.Close(); !strings.Contains(got, step.want) {
+				response.Body.Close()
+				if !strings.Contains(got, step.want) {
 					t.Errorf("%s = %.300s; want %s", step.request, got, step.want)
 				}
 			}

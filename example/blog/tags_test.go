@@ -54,7 +54,8 @@ func (s taggedStore) profile(ctx context.Context, id int64) (Profile, error) {
 
 func (s taggedStore) article(ctx context.Context, id int64) (Article, error) {
 	a, err := s.gormStore.article(ctx, id)
-	if tagArticles(ctx, a); err != nil {
+	tagArticles(ctx, a)
+	if err != nil {
 		core.Tag(ctx, "articles") // it may be the next one
 	}
 	return a, err

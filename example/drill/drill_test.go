@@ -170,7 +170,8 @@ func TestPlainCacheKeepsPagesForTheTTLAlone(t *testing.T) {
 			{kind: account, id: 1, calls: 6}, {kind: account, id: 2, calls: 7},
 			{kind: order, calls: 8}, {kind: order, calls: 9},
 		} {
-			if time.Sleep(step.wait); step.deploy {
+			time.Sleep(step.wait)
+			if step.deploy {
 				if err := f.deployNewVersion(t.Context()); err != nil {
 					t.Fatal(err)
 				}

@@ -26,7 +26,8 @@ func plain(s store, version string, ttl time.Duration) gin.HandlerFunc {
 		w := &tee{ResponseWriter: c.Writer}
 		c.Writer = w
 		c.Next()
-		if c.Writer = w.ResponseWriter; w.Status() == http.StatusOK {
+		c.Writer = w.ResponseWriter
+		if w.Status() == http.StatusOK {
 			s.set(context.WithoutCancel(ctx), key, w.body, ttl)
 		}
 	}

@@ -26,7 +26,8 @@ func runAll(ctx context.Context, waves []wave, e *environment, seed uint64) erro
 	defer func() { _ = bar.Clear() }()
 
 	for i, w := range waves {
-		if bar.Describe(w.String()); !terminal {
+		bar.Describe(w.String())
+		if !terminal {
 			fmt.Fprintf(os.Stderr, "%d/%d %v (%v)\n", i+1, len(waves), w, w.length())
 		}
 		var ticking sync.WaitGroup

@@ -91,7 +91,8 @@ func (t *trial) play(ctx context.Context, seed uint64) error {
 // close lets go of the fleet too, so that later rows don't pay for its heap.
 func (t *trial) close() error {
 	f := t.fleet
-	if t.fleet = nil; f == nil {
+	t.fleet = nil
+	if f == nil {
 		return nil
 	}
 	return f.close()

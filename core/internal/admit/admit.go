@@ -242,7 +242,8 @@ func (o *Origin) request(c Call, wait time.Duration) limit.Request {
 
 // count notes a call that has ended or found no room, for the ramp to judge by.
 func (o *Origin) count(troubled bool) {
-	if o.calls.Add(1); troubled {
+	o.calls.Add(1)
+	if troubled {
 		o.troubles.Add(1)
 	}
 }

@@ -53,7 +53,8 @@ func (s *Switch) Ramp(ctx context.Context, r Ramp) (steps []Step, err error) {
 		last = share
 		var step Step
 		step, err = run.hold(ctx, i)
-		if steps = append(steps, step); err != nil {
+		steps = append(steps, step)
+		if err != nil {
 			break
 		}
 		if step.Calls > 0 { // one that let nobody in has shown nothing

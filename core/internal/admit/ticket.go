@@ -40,7 +40,8 @@ func (t *Ticket) Measure(o limit.Outcome) {
 	if t.measured.Swap(true) {
 		return
 	}
-	if t.route.Done(o); o != limit.Abandoned {
+	t.route.Done(o)
+	if o != limit.Abandoned {
 		t.origin.count(o == limit.Failed || !t.origin.limits.Healthy())
 	}
 }

@@ -50,7 +50,8 @@ func TestAlarmThatBlocksHoldsUpNoOther(t *testing.T) {
 		var first, second, unset Alarm
 		q.Set(&first, func() { <-release })
 		q.Set(&second, func() { close(release) })
-		if <-release; first.Stop() || unset.Stop() {
+		<-release
+		if first.Stop() || unset.Stop() {
 			t.Error("an alarm that isn't pending has been stopped")
 		}
 	})

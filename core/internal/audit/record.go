@@ -111,7 +111,8 @@ func (r *record) learnNoise(restless, still []string) {
 		}
 	}
 	for _, place := range still {
-		if r.noise[place]--; r.noise[place] <= 0 {
+		r.noise[place]--
+		if r.noise[place] <= 0 {
 			delete(r.noise, place)
 		}
 	}

@@ -31,7 +31,8 @@ func (s *sample) add(r Result) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.seen++; s.seen <= maxSample {
+	s.seen++
+	if s.seen <= maxSample {
 		s.entries = append(s.entries, sampled{r.Key, r.Entry.Expires})
 	} else if i := rand.N(s.seen); i < maxSample {
 		s.entries[i] = sampled{r.Key, r.Entry.Expires}

@@ -54,7 +54,8 @@ func (t *tally) count(url string, r Result) {
 	case r.Uncacheable():
 		report.Uncacheable++
 	case problem != nil:
-		if report.Failed++; report.Failed == 1 {
+		report.Failed++
+		if report.Failed == 1 {
 			t.firstFailure = fmt.Errorf("%s: %w", url, problem)
 		}
 	case len(r.MissingHeaders) > 0:

@@ -57,7 +57,8 @@ func TargetOf(r *http.Request, rules *key.Rules, k key.Key, like key.Likeness, p
 
 // With returns t, which has a header of its own, with a body if that isn't nil.
 func (t Target) With(body *key.Body) Target {
-	if t.Body = body; body != nil {
+	t.Body = body
+	if body != nil {
 		maps.Copy(t.Header, body.Header)
 		t.Header["Content-Length"] = []string{strconv.Itoa(len(body.Bytes))}
 	}
@@ -74,7 +75,8 @@ func (t *Target) size() int {
 
 // forStranger makes t a request that a proxy forwards for nobody.
 func (t *Target) forStranger() {
-	if t.Proxied = true; t.Header["X-Forwarded-For"] == nil {
+	t.Proxied = true
+	if t.Header["X-Forwarded-For"] == nil {
 		t.Header["X-Forwarded-For"] = []string{stranger}
 	}
 }
@@ -96,7 +98,8 @@ func (t *Target) request(ctx context.Context, j *Job, privateProxies bool) (*htt
 		Response:   &http.Response{Body: Carrier{http.NoBody, j}},
 	}
 	for name, values := range t.Header.Clone() {
-		if r.Header[name] = values; len(values) == 0 {
+		r.Header[name] = values
+		if len(values) == 0 {
 			delete(r.Header, name)
 		}
 	}

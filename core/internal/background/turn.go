@@ -23,7 +23,8 @@ func AwaitTurn(ctx context.Context, flights *coalesce.Group, origin *admit.Origi
 			}
 			return role, claim, nil
 		}
-		if call.NoWait = true; ticket == nil {
+		call.NoWait = true
+		if ticket == nil {
 			ticket, _ = origin.Admit(ctx, call)
 		}
 		if ticket != nil {

@@ -78,7 +78,8 @@ func (w *Warmer) pass(ctx context.Context, urls iter.Seq[string], count func(str
 			next = next.Add(max(time.Second/time.Duration(w.Rate), time.Since(next)-10*time.Millisecond))
 			clock.Sleep(ctx, time.Until(next))
 		}
-		if w.awaitRedis(ctx); ctx.Err() != nil {
+		w.awaitRedis(ctx)
+		if ctx.Err() != nil {
 			break
 		}
 		fetches.Go(func() error {
@@ -167,7 +168,8 @@ func (s *writes) start(url string) (done func(stored bool)) {
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.pending--; s.pending == 0 && len(s.idle) == 0 {
+		s.pending--
+		if s.pending == 0 && len(s.idle) == 0 {
 			s.idle <- struct{}{}
 		}
 	}
@@ -176,7 +178,8 @@ func (s *writes) start(url string) (done func(stored bool)) {
 func (s *writes) lose(url string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.failed++; len(s.lost) < maxLost {
+	s.failed++
+	if len(s.lost) < maxLost {
 		s.lost = append(s.lost, url)
 	}
 }

@@ -102,7 +102,8 @@ func (b *Budget) Admits(body []byte) bool {
 func (b *Budget) Hold(body []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.senders[&body[0]]++; b.senders[&body[0]] == 1 {
+	b.senders[&body[0]]++
+	if b.senders[&body[0]] == 1 {
 		b.add(change(0, len(body)))
 	}
 }
@@ -111,7 +112,8 @@ func (b *Budget) Hold(body []byte) {
 func (b *Budget) Release(body []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.senders[&body[0]]--; b.senders[&body[0]] == 0 {
+	b.senders[&body[0]]--
+	if b.senders[&body[0]] == 0 {
 		delete(b.senders, &body[0])
 		b.add(change(len(body), 0))
 	}

@@ -65,7 +65,8 @@ func TestHeldResponseIsAsItWasWhenItStarted(t *testing.T) {
 	if c.Body.Len() > 0 || len(c.Header()) != 1 {
 		t.Errorf("the client already has %q and %q", c.Header(), c.Body)
 	}
-	if r.WriteHeader(http.StatusInternalServerError); !r.SoFar().Broken {
+	r.WriteHeader(http.StatusInternalServerError)
+	if !r.SoFar().Broken {
 		t.Error("a late 500 goes unnoticed")
 	}
 }
@@ -73,11 +74,13 @@ func TestHeldResponseIsAsItWasWhenItStarted(t *testing.T) {
 func TestBodyOverTheLimitIsLetGo(t *testing.T) {
 	for mode, want := range map[Mode]string{Pass: "0123456789ab", Drop: ""} {
 		r, c := newRecorder(map[Event]Mode{Overflowed: mode})
-		if write(r, "012", "3456789"); r.mode != Hold {
+		write(r, "012", "3456789")
+		if r.mode != Hold {
 			t.Error("a body of exactly the limit overflows")
 		}
 		write(r, "a", "b")
-		if r.Finish(r.body); c.Body.String() != want || r.body != nil {
+		r.Finish(r.body)
+		if c.Body.String() != want || r.body != nil {
 			t.Errorf("mode %d: sent %q, kept %q", mode, c.Body, r.body)
 		}
 	}
@@ -94,11 +97,13 @@ func TestTeeNeverWaitsForTheClientAndSendsEachByteOnce(t *testing.T) {
 				synctest.Wait()
 			}
 			close(c.reads)
-			if synctest.Wait(); c.Body.String() != "abcd" || !c.Flushed || string(r.body) != "abcd" {
+			synctest.Wait()
+			if c.Body.String() != "abcd" || !c.Flushed || string(r.body) != "abcd" {
 				t.Errorf("sent %q, kept %q", c.Body, r.body)
 			}
 			write(r, last)
-			if r.Finish(r.body); c.Body.String() != "abcd"+last {
+			r.Finish(r.body)
+			if c.Body.String() != "abcd"+last {
 				t.Errorf("sent %q in the end", c.Body)
 			}
 		})
@@ -117,7 +122,8 @@ func TestTeeSurvivesAWriterThatPanicsOnFlush(t *testing.T) {
 		r.Flush()
 		r.pump.running.Wait()
 	}
-	if r.Finish(r.body); c.Body.String() != "abcd" {
+	r.Finish(r.body)
+	if c.Body.String() != "abcd" {
 		t.Errorf("sent %q", c.Body)
 	}
 }
@@ -166,7 +172,8 @@ func TestFinishHandsOnTrailersAlone(t *testing.T) {
 		write(r, "a")
 		r.Header().Set(name, "1")
 		r.Header().Set("X-Late", "1")
-		if r.Finish(r.body); !r.hasTrailers() || c.Header().Get(name) != "1" || c.Header().Get("X-Late") != "" {
+		r.Finish(r.body)
+		if !r.hasTrailers() || c.Header().Get(name) != "1" || c.Header().Get("X-Late") != "" {
 			t.Errorf("%s: the client has %q", name, c.Header())
 		}
 	}
@@ -183,7 +190,8 @@ func TestRecordersShareABudgetThatLargeResponsesCannotUseUp(t *testing.T) {
 	if second, small := hold(1<<20), hold(256<<10); first.mode != Hold || second.mode != Pass || small.mode != Hold {
 		t.Errorf("the modes are %d, %d and %d", first.mode, second.mode, small.mode)
 	}
-	if first.Close(); hold(2<<20).mode != Hold {
+	first.Close()
+	if hold(2<<20).mode != Hold {
 		t.Error("a closed Recorder keeps its share")
 	}
 }

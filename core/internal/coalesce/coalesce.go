@@ -153,10 +153,12 @@ func (g *Group) prepare(ctx context.Context, r Request, claim *Claim) (next step
 	needless := func() bool { return r.Key != joined || r.satisfied() }
 
 	// A flight may have finished between the first look in memory and the join.
-	if r.CheckMemory(); needless() {
+	r.CheckMemory()
+	if needless() {
 		return reconsider
 	}
-	if r.CheckRedis(); needless() {
+	r.CheckRedis()
+	if needless() {
 		return reconsider
 	}
 	ctx, cancel := Detach(ctx, r.Purpose)

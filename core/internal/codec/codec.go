@@ -50,7 +50,8 @@ func (c *Codec[T]) Encode(v T) ([]byte, error) {
 func (c *Codec[T]) Decode(b []byte) (T, error) {
 	var v, zero T
 	r := reader{b: b}
-	if r.value(c.root, reflect.ValueOf(&v).Elem(), 0); r.err != nil {
+	r.value(c.root, reflect.ValueOf(&v).Elem(), 0)
+	if r.err != nil {
 		return zero, r.err
 	}
 	return v, nil

@@ -64,7 +64,8 @@ func Diagnose(ticks []Tick) []Finding {
 		if f == nil {
 			return false
 		}
-		if f.Route = route; f.Urgent {
+		f.Route = route
+		if f.Urgent {
 			urgent = append(urgent, *f)
 		} else {
 			held = append(held, *f)

@@ -105,7 +105,8 @@ func Of(e *entry.Entry) *Digest {
 	}
 	var tree any
 	decoder := json.NewDecoder(bytes.NewReader(text))
-	if decoder.UseNumber(); len(text) <= maxJSON && json.Valid(text) && decoder.Decode(&tree) == nil {
+	decoder.UseNumber()
+	if len(text) <= maxJSON && json.Valid(text) && decoder.Decode(&tree) == nil {
 		d.addJSON(root, 0, tree)
 	} else {
 		d.add(body, 0, string(text))
@@ -148,7 +149,8 @@ func (d *Digest) add(place string, position uint64, text string) {
 	hash := position
 	for text != "" {
 		before, reading, after := cutTime(text)
-		if hash, text = mix(hash, before), after; strings.Contains(reading, ":") && strings.Contains(reading, ".") {
+		hash, text = mix(hash, before), after
+		if strings.Contains(reading, ":") && strings.Contains(reading, ".") {
 			d.Fractions += mix(position, reading)
 		}
 	}

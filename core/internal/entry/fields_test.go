@@ -51,7 +51,8 @@ func TestSuppressedFieldStaysSuppressed(t *testing.T) {
 func TestFieldsAreSafeFromTheHeadersAroundThem(t *testing.T) {
 	after := http.Header{"Link": {"a"}}
 	fields := Diff(nil, after)
-	if after["Link"][0] = "changed"; fields.Get("Link") != "a" {
+	after["Link"][0] = "changed"
+	if fields.Get("Link") != "a" {
 		t.Error("the handler can change stored fields")
 	}
 	for _, op := range []Op{Set, Add} {

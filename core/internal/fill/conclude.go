@@ -123,7 +123,8 @@ func (c *Call) leaveToFramework(r capture.Response) Answer {
 	unseen := time.AfterFunc(slowRender, func() { once.Do(func() { c.progress.report(unknown) }) })
 	answer.Rendered = func(status int) {
 		once.Do(func() {
-			switch unseen.Stop(); {
+			unseen.Stop()
+			switch {
 			case status != r.Status:
 				c.progress.report(unshared(status, why.Unrepeatable))
 			case verdict.Reason != why.None:

@@ -44,7 +44,8 @@ func (c *Call) relayHeader(r capture.Response) {
 // relayEnd is conclude for a call that has been delegated.
 func (c *Call) relayEnd() {
 	r := c.recorder.SoFar()
-	if c.relayHeader(r); !r.Written {
+	c.relayHeader(r)
+	if !r.Written {
 		r.Fields.Apply(c.client.header())
 	}
 	c.recorder.Finish(r.Body)

@@ -38,7 +38,8 @@ func (r *request) prepare(o *Order, keys *key.Rules) {
 	if o.Reason == why.None && o.Role == coalesce.Leader && o.Lookup.Purpose == store.ForClient {
 		r.ctx = r.detach(r.ctx)
 	}
-	if r.Request = o.Request.WithContext(r.ctx); o.Reason != why.None {
+	r.Request = o.Request.WithContext(r.ctx)
+	if o.Reason != why.None {
 		return
 	}
 	r.Header, r.Body = r.Header.Clone(), http.NoBody
@@ -101,7 +102,8 @@ func (r *request) restore(inner, client *http.Request) *http.Request {
 	inner = inner.WithContext(inner.Context())
 	inner.Header = maps.Clone(inner.Header)
 	for name, values := range r.hidden {
-		if inner.Header[name] = values; values == nil {
+		inner.Header[name] = values
+		if values == nil {
 			delete(inner.Header, name)
 		}
 	}

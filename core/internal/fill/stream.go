@@ -76,7 +76,8 @@ func (c *Call) pass(event capture.Event, r capture.Response) capture.Mode {
 	outcome := unshared(r.Status, c.verdict.Reason)
 	outcome.Abandoned = true
 	c.progress.report(outcome)
-	if c.client.sendHeader(r, c.verdict.Reason, true); c.client.notModified {
+	c.client.sendHeader(r, c.verdict.Reason, true)
+	if c.client.notModified {
 		return capture.Drop
 	}
 	return capture.Pass

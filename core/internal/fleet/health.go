@@ -42,7 +42,8 @@ func (h *health) slow() bool {
 func (h *health) judge(err error, trips uint64) (again bool) {
 	const stuck = 4 // rounds, or about two seconds
 	c := h.conn
-	if h.splitRounds++; !migrating(err) {
+	h.splitRounds++
+	if !migrating(err) {
 		h.splitRounds = 0
 	}
 	c.refusals.set(checkMigration, splitSlot, h.splitRounds >= stuck)

@@ -126,7 +126,8 @@ func (m *members) take(reply []any, changes int) {
 	if changes == m.sent && number(2) != m.version {
 		m.settings.Add(1)
 	}
-	if m.sent, m.version = changes, number(2); m.changes == changes {
+	m.sent, m.version = changes, number(2)
+	if m.changes == changes {
 		m.share = number(1)
 		m.self.SetShare(float64(m.share) / whole)
 	}

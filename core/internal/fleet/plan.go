@@ -77,7 +77,8 @@ func (w *writer) plan(batch []*pending, v *view) map[entry.Name]tokenNeed {
 			planned += p.env.charge
 			for _, name := range p.Entry.Names {
 				need, taken := needs[name]
-				if need.keep = max(need.keep, p.env.keep); !taken {
+				need.keep = max(need.keep, p.env.keep)
+				if !taken {
 					need.owner = p.key
 				} else if need.owner != p.key {
 					need.owner = ""

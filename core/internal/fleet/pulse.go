@@ -58,7 +58,8 @@ func (p *Pulse) Await(a *Allowance, now clock.Time) (paused clock.Time) {
 	if now <= until {
 		return 0
 	}
-	if p.redis.waitFor(beat, cmp.Or(a, &Allowance{})); p.Behind(now) {
+	p.redis.waitFor(beat, cmp.Or(a, &Allowance{}))
+	if p.Behind(now) {
 		return until
 	}
 	return 0

@@ -101,7 +101,8 @@ func (w *writer) drain(ctx context.Context) {
 	for w.conn.breaker.closed() && ctx.Err() == nil {
 		slice, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
 		err := w.bytes.Acquire(slice, maxQueuedBytes)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			w.bytes.Release(maxQueuedBytes)
 			return
 		}

@@ -47,7 +47,8 @@ func (f *Flight[K, R]) Done() <-chan struct{} {
 	f.group.mu.Lock()
 	defer f.group.mu.Unlock()
 	if f.done == nil {
-		if f.done = make(chan struct{}); f.group.flights[f.key] != f {
+		f.done = make(chan struct{})
+		if f.group.flights[f.key] != f {
 			close(f.done)
 		}
 	}
@@ -71,7 +72,8 @@ func (f *Flight[K, R]) Finish(result R) {
 	defer f.group.mu.Unlock()
 	if f.group.flights[f.key] == f {
 		delete(f.group.flights, f.key)
-		if f.Result = result; f.done != nil {
+		f.Result = result
+		if f.done != nil {
 			close(f.done)
 		}
 	}

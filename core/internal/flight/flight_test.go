@@ -21,14 +21,16 @@ func TestOneLeaderAnswersEveryWaiterOfItsKey(t *testing.T) {
 					<-land
 					f.Finish(10 + i%2)
 				}
-				if <-f.Done(); f.Result != 10+i%2 {
+				<-f.Done()
+				if f.Result != 10+i%2 {
 					t.Errorf("key %d got %d", i%2, f.Result)
 				}
 			})
 		}
 		synctest.Wait()
 		close(land)
-		if all.Wait(); leaders.Load() != 2 || len(g.flights) != 0 {
+		all.Wait()
+		if leaders.Load() != 2 || len(g.flights) != 0 {
 			t.Errorf("%d leaders, and %d flights left", leaders.Load(), len(g.flights))
 		}
 	})

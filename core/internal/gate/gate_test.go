@@ -84,7 +84,8 @@ func TestClientsEnterInOrderAndBeforeBackgroundCalls(t *testing.T) {
 			synctest.Wait()
 		}
 		g.Leave()
-		if all.Wait(); order != "abc-" {
+		all.Wait()
+		if order != "abc-" {
 			t.Errorf("they entered as %s", order)
 		}
 	})
@@ -175,7 +176,8 @@ func TestQuotaStartsAgainRatherThanGrow(t *testing.T) {
 	if take("0") || take("1") {
 		t.Error("a name is forgotten before the limit")
 	}
-	if take("last"); !take("0") {
+	take("last")
+	if !take("0") {
 		t.Error("a name is remembered past the limit")
 	}
 }

@@ -156,7 +156,8 @@ func (q *Request) varyOn(v Verdict, names []string) Verdict {
 		if slices.Contains(v.Named, name) || q.Keys.Covers(name) || q.Key.Has(name) {
 			continue
 		}
-		if v.Named = append(v.Named, name); !slices.Contains(v.Vary, name) {
+		v.Named = append(v.Named, name)
+		if !slices.Contains(v.Vary, name) {
 			v.Vary = append(v.Vary, name)
 		}
 		if len(v.Vary) > maxVary {

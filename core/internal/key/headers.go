@@ -60,7 +60,8 @@ func (s *scan) keyed(fields []field) []field {
 				s.userAgent = rfc.First(lines)
 			}
 		}
-		if left--; left == 0 { // the map would go on through its empty slots
+		left--
+		if left == 0 { // the map would go on through its empty slots
 			break
 		}
 	}
@@ -72,14 +73,16 @@ func (s *scan) takes(name string, lines []string, kind header.Kind) bool {
 	switch kind {
 	case header.Transport:
 		trait, reason := transportTrait(name, lines)
-		if s.traits |= trait; reason != why.None {
+		s.traits |= trait
+		if reason != why.None {
 			s.refusal = reason
 		}
 		return false
 	case header.Credential:
 		if s.checked() && s.signsIn(name, lines) {
 			// A response that says public speaks of the usual credentials, and may depend on another.
-			if s.traits |= SignedIn; !usualCredential(name) {
+			s.traits |= SignedIn
+			if !usualCredential(name) {
 				s.refusal = why.Credentials
 			}
 		}

@@ -118,11 +118,13 @@ func (k *Rules) Append(b []byte, route *Route, r *http.Request, body *Body, scop
 	}
 	var scheme byte = plain
 	if r.TLS != nil {
-		if scheme = secure; len(r.TLS.PeerCertificates) > 0 && s.checked() {
+		scheme = secure
+		if len(r.TLS.PeerCertificates) > 0 && s.checked() {
 			s.traits |= SignedIn
 		}
 	}
-	if b = append(append(b, route[:]...), scheme); body != nil {
+	b = append(append(b, route[:]...), scheme)
+	if body != nil {
 		b[len(b)-1] |= withBody
 		b = appendPart(b, body.Digest())
 	}

@@ -143,7 +143,8 @@ func TestClientIDTellsClientsApartAndNotTheirRequests(t *testing.T) {
 	} {
 		for i, text := range class {
 			r, _, _ := request(t, text)
-			if r.RemoteAddr = fmt.Sprint("[2001:db8::1]:", i); r.TLS != nil {
+			r.RemoteAddr = fmt.Sprint("[2001:db8::1]:", i)
+			if r.TLS != nil {
 				r.TLS.PeerCertificates[0].Raw = []byte("a")
 			}
 			id := new(Rules).ClientID(nil, r)

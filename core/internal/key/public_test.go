@@ -22,7 +22,8 @@ func TestNoHeaderThatMattersToAPublicPageIsRuledOut(t *testing.T) {
 				if trait, reason := transportTrait(name, nil); trait == 0 && reason == why.None && !rules.keys(name, header.KindOf(name), false, nil) {
 					continue
 				}
-				if matter++; !mayMatterToPublic(name) {
+				matter++
+				if !mayMatterToPublic(name) {
 					t.Errorf("%s is ruled out", name)
 				}
 			}

@@ -25,7 +25,8 @@ func Target(r *http.Request) (path, query string) {
 	// An absolute URL. Any other form, such as * or CONNECT's, stays whole.
 	_, rest, _ := strings.Cut(path, ":")
 	if authority, ok := strings.CutPrefix(rest, "//"); ok {
-		if path = "/"; strings.Contains(authority, "/") {
+		path = "/"
+		if strings.Contains(authority, "/") {
 			path = authority[strings.IndexByte(authority, '/'):]
 		}
 	} else if strings.HasPrefix(rest, "/") {

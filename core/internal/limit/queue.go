@@ -50,7 +50,8 @@ func (q *queue) remove(t *Ticket) { q.lanes[t.request.priority()].remove(t) }
 // pop removes the request whose turn it is. The queue must not be empty.
 func (q *queue) pop() *Ticket {
 	background := &q.lanes[backgroundWork]
-	if q.passed++; background.len > 0 && (q.passed >= backgroundTurn || background.len == q.len()) {
+	q.passed++
+	if background.len > 0 && (q.passed >= backgroundTurn || background.len == q.len()) {
 		q.passed = 0
 		return background.pop()
 	}

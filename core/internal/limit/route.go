@@ -59,7 +59,8 @@ func (r *Route) Acquire(ctx context.Context, req Request) (*Ticket, error) {
 // that is closed when it is.
 func (r *Route) arrive(t *Ticket) (woken <-chan struct{}) {
 	r.update(func(now clock.Time, g *gate) {
-		if g.arrive(now, t); t.stage == queued {
+		g.arrive(now, t)
+		if t.stage == queued {
 			c := make(chan struct{})
 			woken, t.wake = c, func() { close(c) }
 		}

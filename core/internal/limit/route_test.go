@@ -94,10 +94,12 @@ func TestPausedTicketCountsOnlyInAnOverload(t *testing.T) {
 			ticket, _ := r.Acquire(t.Context(), patient)
 			c := &r.gate.control
 			c.state = s
-			if ticket.Pause(); c.slots.used() != want {
+			ticket.Pause()
+			if c.slots.used() != want {
 				t.Errorf("in state %d, a paused ticket has %d slots, want %d", s, c.slots.used(), want)
 			}
-			if ticket.Start(); c.slots.used() != 1 {
+			ticket.Start()
+			if c.slots.used() != 1 {
 				t.Errorf("in state %d, a call has %d slots", s, c.slots.used())
 			}
 		})

@@ -124,7 +124,8 @@ func TestScanIsRefusedAtOnce(t *testing.T) {
 		scan := sh.scan(disguises[seed/2%4], scanStart, sh.end)
 		s.run()
 		timedOut := scan.results.between(scanStart+3*second, sh.end).share(func(r result) bool { return r.refused && r.latency > 0 })
-		if t.Logf("seed %d: %.1f%% waited in vain", seed, 100*timedOut); timedOut > 0.1 {
+		t.Logf("seed %d: %.1f%% waited in vain", seed, 100*timedOut)
+		if timedOut > 0.1 {
 			t.Fail()
 		}
 	}

@@ -218,7 +218,8 @@ func (r *get) refused(failure error, refusal admit.Refusal) result {
 // failed answers after the get's own load has failed.
 func (r *get) failed(res result) result {
 	r.Pool.Hints.Set(r.lookup.Key, hint.RefreshFailed)
-	if res.event.Outcome = observe.Miss; res.panicked != nil {
+	res.event.Outcome = observe.Miss
+	if res.panicked != nil {
 		return res
 	}
 	return r.orBackup(res)

@@ -115,7 +115,8 @@ func (g *Group) Get(ctx context.Context, id string) (*entry.Entry, error) {
 	}
 	book.Include(e, g.clock)
 	outcome := observe.Served(e, observe.Memory)
-	if g.figures.Hit(lot, outcome); lot%memory.SampleRate == 0 {
+	g.figures.Hit(lot, outcome)
+	if lot%memory.SampleRate == 0 {
 		g.figures.Latency.Observe(g.clock.Now().Sub(now), memory.SampleRate)
 	}
 	g.Pool.Tracing.Value(ctx, g.Name, observe.Request{Outcome: outcome})

@@ -49,7 +49,8 @@ func (w *waits) acquire(k key.Key) *node {
 }
 
 func (w *waits) release(k key.Key) {
-	if w.nodes[k].references--; w.nodes[k].references == 0 {
+	w.nodes[k].references--
+	if w.nodes[k].references == 0 {
 		delete(w.nodes, k)
 	}
 }
@@ -65,13 +66,15 @@ func (w *waits) begin(p parent, k key.Key, admitted bool) (end func(), err error
 		return nil, errCycle
 	}
 	from, to := w.acquire(p.key), w.acquire(k) // all callers that are no load have the empty key, which nothing needs
-	if from.needs[to]++; admitted {
+	from.needs[to]++
+	if admitted {
 		to.urge()
 	}
 	return func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if from.needs[to]--; from.needs[to] == 0 {
+		from.needs[to]--
+		if from.needs[to] == 0 {
 			delete(from.needs, to)
 		}
 		w.release(p.key)

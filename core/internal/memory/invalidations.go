@@ -70,7 +70,8 @@ func (s summary) and(other summary) summary {
 
 // with returns r after one more invalidation.
 func (r record) with(next summary) record {
-	if r.summary = r.and(next); next.Hard == never {
+	r.summary = r.and(next)
+	if next.Hard == never {
 		r.soft = r.soft.With(entry.Expiry{Seq: int64(next.tick), At: next.Any})
 	} else {
 		r.hard, r.soft = next.tick, nil

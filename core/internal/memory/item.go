@@ -163,7 +163,8 @@ func (it *item) entry(b *Buffer) *entry.Entry {
 		b.unpack(it)
 	}
 	e := &b.entry
-	if e.Expires, e.Flags = clock.Time(it.expires.Load()), it.Flags; soft {
+	e.Expires, e.Flags = clock.Time(it.expires.Load()), it.Flags
+	if soft {
 		e.Flags |= entry.Expired
 	}
 	return e
@@ -173,12 +174,14 @@ func (it *item) entry(b *Buffer) *entry.Entry {
 func (b *Buffer) unpack(it *item) {
 	e := &b.entry
 	if b.item == nil || b.item.template != it.template {
-		if *e = it.Entry; it.packed && it.etagAt >= 0 {
+		*e = it.Entry
+		if it.packed && it.etagAt >= 0 {
 			b.fields = append(b.fields[:0], it.Fields...)
 			e.Fields = slices.Clip(b.fields)
 		}
 	}
-	if b.item = it; !it.packed {
+	b.item = it
+	if !it.packed {
 		return
 	}
 
@@ -187,7 +190,8 @@ func (b *Buffer) unpack(it *item) {
 		b.names = append(b.names, it.name(i))
 	}
 	rest := it.data[int(it.keySize)+8*int(it.nameCount):]
-	if e.Owner = (entry.ClientID{}); it.is(owned) {
+	e.Owner = (entry.ClientID{})
+	if it.is(owned) {
 		rest = rest[copy(e.Owner[:], rest):]
 	}
 	e.Lead, e.Cost = time.Duration(it.leadMillis)*time.Millisecond, time.Duration(it.costMillis)*time.Millisecond

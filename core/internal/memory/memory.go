@@ -75,7 +75,8 @@ func (m *Memory) Get(k []byte, now clock.Time, visit Visit, b *Buffer) *entry.En
 	if it == nil || !it.hasKey(k) || now >= it.until {
 		return nil
 	}
-	if it.count(visit); !m.valid(it) {
+	it.count(visit)
+	if !m.valid(it) {
 		return nil
 	}
 	return it.entry(b)
@@ -96,7 +97,8 @@ func (m *Memory) find(hash uint64, now clock.Time) *item {
 		it = m.missing.get(hash)
 	}
 	if it != nil && millis-it.used.Swap(millis) < 2 {
-		if slot.Store(it); it.is(gone) {
+		slot.Store(it)
+		if it.is(gone) {
 			slot.CompareAndSwap(it, nil)
 		}
 	}
@@ -115,13 +117,15 @@ func (m *Memory) Put(k key.Key, e *entry.Entry, until clock.Time, since Tick, vi
 	}
 	it := m.newItem(k, e)
 	it.checked.Store(uint64(tick))
-	if it.until = until; m.seen.Add(it.hash) || visit == Uncounted {
+	it.until = until
+	if m.seen.Add(it.hash) || visit == Uncounted {
 		it.state.Or(wanted)
 	}
 	it.count(visit)
 	if it.headers != "" {
 		crowded, victim := m.variants.add(m.hash(k.Resource()), it, m.worth)
-		if junk = crowded && !it.is(wanted); victim != nil {
+		junk = crowded && !it.is(wanted)
+		if victim != nil {
 			m.removeFromAllBut(nil, victim.hash)
 		}
 	}
@@ -146,7 +150,8 @@ func (m *Memory) Invalidate(name entry.Name, soft bool, at clock.Time) {
 	if full := m.add(name, soft, at); !full {
 		return
 	}
-	if m.sweeping.Lock(); m.forgetOlder() {
+	m.sweeping.Lock()
+	if m.forgetOlder() {
 		go m.sweep()
 	} else {
 		m.sweeping.Unlock()
@@ -211,7 +216,8 @@ func (m *Memory) Sample(limit int) (entries iter.Seq[*entry.Entry], scale float6
 	return func(yield func(*entry.Entry) bool) {
 		left, b := limit, Buffer{}
 		for it := range m.allPages {
-			if left--; left < 0 {
+			left--
+			if left < 0 {
 				return
 			}
 			if m.valid(it) && !it.IsIndex() && !it.resource().InShadow() && !yield(it.entry(&b)) {

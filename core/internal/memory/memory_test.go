@@ -63,14 +63,17 @@ func TestEntryEndsOnTimeAndIsFreedUnasked(t *testing.T) {
 		const life = 1500 * time.Millisecond
 		m.Put(keyOf("/p", "", ""), page(1), clock.Time(life), 0, Plain)
 		m.Put(keyOf("/dead", "", ""), page(2), -hour, 0, Plain) // otter would keep it for ever
-		if time.Sleep(life - 1); m.get("/p") == nil || m.get("/dead") != nil {
+		time.Sleep(life - 1)
+		if m.get("/p") == nil || m.get("/dead") != nil {
 			t.Error("an entry ends early, or a dead one is served")
 		}
-		if time.Sleep(time.Nanosecond); m.get("/p") != nil {
+		time.Sleep(time.Nanosecond)
+		if m.get("/p") != nil {
 			t.Error("an entry outlives its time")
 		}
 		time.Sleep(10 * time.Second)
-		if synctest.Wait(); m.Usage() != (Usage{}) {
+		synctest.Wait()
+		if m.Usage() != (Usage{}) {
 			t.Errorf("%+v is left", m.Usage())
 		}
 	})
@@ -86,7 +89,8 @@ func TestInvalidationRemovesOnlyEarlierEntriesWithTheName(t *testing.T) {
 		if m.get("/a") != nil || m.get("/b") == nil || m.get("/later") == nil {
 			t.Errorf("a: %v, b: %v, later: %v", m.get("/a"), m.get("/b"), m.get("/later"))
 		}
-		if m.Invalidate(entry.All, false, 0); m.get("/b") != nil {
+		m.Invalidate(entry.All, false, 0)
+		if m.get("/b") != nil {
 			t.Error("an entry survives the invalidation of all")
 		}
 	})
@@ -205,7 +209,8 @@ func TestScanOfMissingPagesEvictsNoRealOne(t *testing.T) {
 		for i := range 2000 {
 			m.put(fmt.Sprint("/missing/", i), &entry.Entry{Status: 404, Body: make([]byte, 1<<10)})
 		}
-		if m.settle(); m.pages.EstimatedSize() != pages || m.Usage().NotFoundBytes > size/10 {
+		m.settle()
+		if m.pages.EstimatedSize() != pages || m.Usage().NotFoundBytes > size/10 {
 			t.Errorf("%d pages, in %+v", m.pages.EstimatedSize(), m.Usage())
 		}
 	})
@@ -214,7 +219,8 @@ func TestScanOfMissingPagesEvictsNoRealOne(t *testing.T) {
 func TestPageAndNotFoundReplaceEachOther(t *testing.T) {
 	run(t, func(t *testing.T, m *Memory) {
 		for _, status := range []int{200, 404, 200} {
-			if m.put("/p", &entry.Entry{Status: status}); m.get("/p").Status != status || m.Usage().Entries != 1 {
+			m.put("/p", &entry.Entry{Status: status})
+			if m.get("/p").Status != status || m.Usage().Entries != 1 {
 				t.Errorf("after a %d: %d, in %+v", status, m.get("/p").Status, m.Usage())
 			}
 		}

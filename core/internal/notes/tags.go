@@ -34,7 +34,8 @@ func collapse(tags []entry.Name) []entry.Name {
 	for _, tag := range tags {
 		if table, ok := tag.Table(); ok {
 			total++
-			if parts[table]++; parts[table] > max(parts[largest], 1) {
+			parts[table]++
+			if parts[table] > max(parts[largest], 1) {
 				largest = table
 			}
 		}

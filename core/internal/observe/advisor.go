@@ -75,7 +75,8 @@ func (a *Advisor) count(k key.Key) (splitting []string) {
 			count = &headerCount{values: map[uint64]struct{}{}}
 			a.headers[name] = count
 		}
-		if count.fills++; len(count.values) < tooManyValues {
+		count.fills++
+		if len(count.values) < tooManyValues {
 			count.values[maphash.String(valueSeed, value)] = struct{}{}
 			if len(count.values) == tooManyValues {
 				splitting = append(splitting, name)

@@ -42,7 +42,8 @@ func TestFullQueueDropsTheLessUrgent(t *testing.T) {
 		got := drain(t, q)
 		synctest.Wait()
 		q.Push("e", "e", 5, 4)
-		if got += drain(t, q); got != "abe" {
+		got += drain(t, q)
+		if got != "abe" {
 			t.Errorf("ran %s", got)
 		}
 	})

@@ -53,7 +53,8 @@ func TestMessagesArriveBeforeABubbleSettles(t *testing.T) {
 		synctest.Wait()
 		for n := 1; n <= 50; n++ {
 			s.Do("EVAL", "return redis.call('PUBLISH', 'news', 'hello')", 0)
-			if synctest.Wait(); len(messages) != n {
+			synctest.Wait()
+			if len(messages) != n {
 				t.Fatalf("%d of %d messages have arrived", len(messages), n)
 			}
 		}

@@ -160,7 +160,8 @@ func (a *attempt) put(ctx context.Context, v *Visit, verdict judge.Verdict, doub
 			reason = why.PerClient
 		}
 	}
-	if pageOf(d.Entry).doubt = doubt; shared {
+	pageOf(d.Entry).doubt = doubt
+	if shared {
 		d.Reader.ID = entry.ClientID{}
 	}
 	if d.Objection = a.store.Check(look, &d); d.Objection == why.None {

@@ -75,7 +75,8 @@ func (t *tally) count(o outcome, took time.Duration) {
 	r := &t.report
 	r.Reads, r.Hits, r.Wrong = r.Reads+1, r.Hits+uint64(one(o.hit)), r.Wrong+uint64(one(o.wrong))
 	t.fleeting += uint64(one(o.fleeting))
-	if r.OriginTime += took; !o.called {
+	r.OriginTime += took
+	if !o.called {
 		r.Saved += took
 	}
 	t.reasons[o.reason]++

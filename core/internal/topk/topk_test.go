@@ -15,7 +15,8 @@ func TestHeavyHittersSurviveNoiseInBoundedMemory(t *testing.T) {
 	for range stream {
 		text := strconv.FormatUint(zipf.Uint64(), 10)
 		c.Add([]byte(text), 1)
-		if exact[text]++; len(c.items) > 2*size {
+		exact[text]++
+		if len(c.items) > 2*size {
 			t.Fatalf("it holds %d strings", len(c.items))
 		}
 	}
@@ -45,7 +46,8 @@ func TestHalvingForgetsTheRareAndTopBreaksTiesByText(t *testing.T) {
 
 func TestCounterOfNoSizeStillCounts(t *testing.T) {
 	c := New(0)
-	if c.Add([]byte("a"), 1); len(c.Counts()) != 1 {
+	c.Add([]byte("a"), 1)
+	if len(c.Counts()) != 1 {
 		t.Errorf("got %v", c.Counts())
 	}
 }

@@ -135,7 +135,8 @@ func (t *tracer) TraceCopyFromEnd(ctx context.Context, conn *pgx.Conn, data pgx.
 func (t *tracer) TracePrepareStart(ctx context.Context, conn *pgx.Conn, data pgx.TracePrepareStartData) context.Context {
 	const maxPrepared = 4096 // a name that isn't known is a statement that isn't understood
 	if s := t.stateOf(conn); data.Name != "" && data.Name != data.SQL && !strings.HasPrefix(data.Name, "stmtcache_") {
-		if delete(s.prepared, data.Name); len(s.prepared) < maxPrepared {
+		delete(s.prepared, data.Name)
+		if len(s.prepared) < maxPrepared {
 			s.prepared[data.Name] = data.SQL
 		}
 	}

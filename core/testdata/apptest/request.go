@@ -82,7 +82,8 @@ func (a *App) Fetch(target string, headers ...string) *Reply {
 // Start sends a request without waiting for the reply.
 func (a *App) Start(req *http.Request) <-chan *Reply {
 	done := make(chan *Reply, 1)
-	if a.Router(); a.Direct {
+	a.Router()
+	if a.Direct {
 		go func() { done <- a.Serve(req) }()
 	} else {
 		client := a.clientAt(req.RemoteAddr)

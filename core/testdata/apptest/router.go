@@ -47,7 +47,8 @@ func (a *App) gin() http.Handler {
 		case Middleware:
 			return func(c *gin.Context) {
 				l(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-					if c.Request = r; w != c.Writer {
+					c.Request = r
+					if w != c.Writer {
 						c.Writer = ginWriter{c.Writer, w}
 					}
 					c.Next()

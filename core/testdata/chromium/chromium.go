@@ -177,7 +177,8 @@ func (b *Tab) Await(selector, text string) {
 	b.t.Helper()
 	var last string
 	defer func() {
-		if b.t.Helper(); !strings.Contains(last, text) {
+		b.t.Helper()
+		if !strings.Contains(last, text) {
 			b.t.Logf("it shows %q", last)
 		}
 	}()

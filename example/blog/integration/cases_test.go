@@ -49,7 +49,8 @@ func (in *instance) loaded(reads []statement) (missed []statement) {
 	for _, read := range reads {
 		before := in.Calls.Load()
 		_, err := in.reads.Get(in.Context(), read.String())
-		if in.Check(err); in.Calls.Load() > before {
+		in.Check(err)
+		if in.Calls.Load() > before {
 			missed = append(missed, read)
 		}
 	}
@@ -221,7 +222,8 @@ func TestResultsAndErrorsAreTheDriversOwn(t *testing.T) {
 				a.Check(err)
 				for _, name := range []any{"ann", "ann", struct{}{}, nil} {
 					result, err := db.Exec(text("INSERT INTO people (name) VALUES (?)"), name)
-					if told = append(told, fmt.Sprintf("%T %[1]v", err)); err == nil {
+					told = append(told, fmt.Sprintf("%T %[1]v", err))
+					if err == nil {
 						told = append(told, fmt.Sprint(result.LastInsertId()), fmt.Sprint(result.RowsAffected()))
 					}
 				}

@@ -46,7 +46,8 @@ func trials(t *testing.T, s setup, instances, perWorld int, leastHits float64, s
 		}
 	}
 	hits := 1 - float64(loads)/float64(compared)
-	if t.Logf("%d reads compared, of which %.0f%% were hits", compared, 100*hits); hits < leastHits && !t.Failed() {
+	t.Logf("%d reads compared, of which %.0f%% were hits", compared, 100*hits)
+	if hits < leastHits && !t.Failed() {
 		t.Errorf("want %.0f%% hits, or the comparison shows little", 100*leastHits)
 	}
 }
@@ -70,7 +71,8 @@ func newTrial(t *testing.T, s setup, fleet *apptest.App, instances int, r *rand.
 	}
 	for range instances {
 		a := newApp(t)
-		if a.Options.Namespace = t.Name(); fleet.Redis != nil {
+		a.Options.Namespace = t.Name()
+		if fleet.Redis != nil {
 			a.Options.Redis = fleet.Redis.Client()
 		}
 		tr.instances = append(tr.instances, s.open(a, dsn, tr.reads...))
@@ -86,7 +88,8 @@ func (tr *trial) loadsOf(step func(*trial)) (loads int64) {
 		for _, read := range tr.reads {
 			got, err := in.reads.Get(tr.Context(), read.String())
 			want, wantErr := tr.uncached.run(tr.Context(), read)
-			if tr.compared++; got != want || (err == nil) != (wantErr == nil) {
+			tr.compared++
+			if got != want || (err == nil) != (wantErr == nil) {
 				tr.Fatalf("seed %d: %v\n got %s, %v\nwant %s\nafter:\n%s\nschema:\n%s", *seed, read, got, err, want, strings.Join(tr.history, "\n"), strings.Join(tr.ddl, "\n"))
 			}
 		}

@@ -45,7 +45,8 @@ var parameter = regexp.MustCompile(`\?`)
 func (s statement) text(driver string) string {
 	n := 0
 	return parameter.ReplaceAllStringFunc(s.sql, func(string) string {
-		if n++; driver == "pgx" {
+		n++
+		if driver == "pgx" {
 			return fmt.Sprint("$", n)
 		}
 		return "?"

@@ -58,7 +58,8 @@ func (w *world) addTable(t *table, parents []string) (referable bool) {
 	if t.textual {
 		k = pick(w, "varchar(3)", w.by("text COLLATE NOCASE", "text", "char(3)"), w.by("text COLLATE RTRIM", "char(3)", "varchar(3) COLLATE utf8mb4_bin"))
 	}
-	switch referable = true; w.IntN(6) {
+	referable = true
+	switch w.IntN(6) {
 	case 0:
 		constraints, referable = "PRIMARY KEY (id, k)", false
 	case 1:

@@ -61,7 +61,8 @@ func (a *access) scan(s lex.Tokens, m mode) {
 			continue
 		}
 		if t := a.schema.Tables[token.Text]; t != nil {
-			if mentioned = true; writes {
+			mentioned = true
+			if writes {
 				a.write(t)
 			}
 			a.readWhole(t, m)

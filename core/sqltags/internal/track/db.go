@@ -138,7 +138,8 @@ func (db *DB) ReadCatalogue(ctx context.Context, query schema.Query) {
 		}
 	}
 	next.tried, next.pause = changes, min(max(2*old.pause, firstRetry), lastRetry)
-	if next.due = now.Add(next.pause); err == nil {
+	next.due = now.Add(next.pause)
+	if err == nil {
 		next.known, next.changes, next.others, next.pause = true, changes, others, 0
 		next.due = now.Add(max(readEvery, 1000*now.Sub(began)))
 	} else if db.failureLog.Allow(now) {

@@ -42,7 +42,8 @@ func (s *Session) InTransaction() bool { return s.began != nil }
 
 // Begin notes the start of a transaction.
 func (s *Session) Begin(ctx context.Context) {
-	if s.flush(); s.state != open { // MySQL has committed the one before, and PostgreSQL goes on with it
+	s.flush()
+	if s.state != open { // MySQL has committed the one before, and PostgreSQL goes on with it
 		clear(s.written)
 	}
 	s.state, s.began, s.beganAt = open, ctx, s.db.clock.Now()
@@ -51,7 +52,8 @@ func (s *Session) Begin(ctx context.Context) {
 // Commit notes an attempt to commit. After an error it may have succeeded, or may yet.
 func (s *Session) Commit(err error) {
 	Fail(s.began, err)
-	if s.flush(); err == nil {
+	s.flush()
+	if err == nil {
 		s.Rollback()
 		return
 	}
@@ -99,7 +101,8 @@ func (s *Session) wrote(st *Statement, err error) {
 		s.written.add(st.writes)
 	}
 	if s.state != open || st.plan.Instant {
-		if s.invalidate(st.writes, st.changes); unanswered(err) {
+		s.invalidate(st.writes, st.changes)
+		if unanswered(err) {
 			s.db.late.add(st.writes)
 		}
 	}

@@ -39,7 +39,8 @@ func (s *Session) Start(ctx context.Context, sql string, args []driver.NamedValu
 	if st.doubt.Tag != 0 {
 		withDoubt = append(withDoubt, st.doubt.Tag)
 	}
-	if s.tagSpace = withDoubt; st.book == nil {
+	s.tagSpace = withDoubt
+	if st.book == nil {
 		s.db.tables.Strays.Add(ctx, withDoubt)
 		return st
 	}

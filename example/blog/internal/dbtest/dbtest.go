@@ -45,7 +45,8 @@ func New(t testing.TB, driver string) (dsn string) {
 	if s.program(s.daemon) == "" {
 		t.Skipf("needs %s", s.daemon)
 	}
-	if s.once.Do(func() { s.err = s.start(driver) }); s.err != nil {
+	s.once.Do(func() { s.err = s.start(driver) })
+	if s.err != nil {
 		t.Fatal(s.err)
 	}
 	name := fmt.Sprint("test", databases.Add(1))

@@ -36,7 +36,8 @@ func (h *Histogram) Quantile(q float64) time.Duration {
 	defer h.mu.Unlock()
 	rank := int(math.Ceil(q * float64(h.count)))
 	for i, n := range h.buckets[:len(h.buckets)-1] {
-		if rank -= n; rank <= 0 {
+		rank -= n
+		if rank <= 0 {
 			return min(time.Duration(math.Pow(growth, float64(i))*float64(time.Microsecond)), h.longest)
 		}
 	}

@@ -71,7 +71,8 @@ func Play(ctx context.Context, start time.Time, arrivals iter.Seq[Arrival], maxI
 		slots   = make(chan struct{}, maxInFlight)
 	)
 	for a := range arrivals {
-		if time.Sleep(a.At - time.Since(start)); ctx.Err() != nil {
+		time.Sleep(a.At - time.Since(start))
+		if ctx.Err() != nil {
 			break
 		}
 		select {
