@@ -217,11 +217,12 @@ func (s shadowScene) play(t *testing.T, inShadow bool) (fleet []*App) {
 	a.Route("/p/{id}", s.policy, func(c Call) {
 		v := version(c.R).Load()
 		time.Sleep(50 * time.Millisecond)
-		if c.R.Method == http.MethodPut {
+		switch {
+		case c.R.Method == http.MethodPut:
 			version(c.R).Add(1)
-		} else if s.page != nil {
+		case s.page != nil:
 			s.page(c, v)
-		} else {
+		default:
 			c.Say(`{"version":`, v, `,"text":"`, strings.Repeat("x", 2<<10), `"}`)
 		}
 	})
