@@ -905,6 +905,18 @@ func TestHandlersContextEndsAfterItsRequest(t *testing.T) {
 	})
 }
 
+func TestHandlerMayRepointItsRequest(t *testing.T) {
+	Table(t, map[string]*url.URL{"at a backend": {Scheme: "http", Host: "backend", Path: "/search"}, "at nothing": nil}, func(a *App, to *url.URL) {
+		a.Route("/p", minute, func(c Call) {
+			c.Say("page")
+			c.R.URL, c.R.RequestURI = to, ""
+		})
+		a.Get("/p").Is(200, "page").Via(Stored)
+		a.Check(a.Cache().Invalidate(a.Context(), "/search"))
+		a.Get("/p").Via(Hit)
+	})
+}
+
 func TestIncompleteResponseIsNotStored(t *testing.T) {
 	Table(t, map[string]Handler{
 		"short body":        Text("half", "Content-Length: 8"),

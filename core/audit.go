@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall/seawall/core/internal/admit"
@@ -104,9 +105,9 @@ func (c checker) askInBackground(check *audit.Check, kind background.Kind, like 
 // If the origin has no room or fails, the client gets the copy, and tell gets nil.
 // A panic goes on to the app's recovery, as any other does: only that can end a chain which has broken off.
 func (c checker) askInLine(notes *notes.Audit, tell func(*entry.Entry)) Result {
-	var answer *entry.Entry
-	var told sync.Once
-	defer told.Do(func() { tell(answer) })
+	var answer atomic.Pointer[entry.Entry]
+	end := sync.OnceFunc(func() { tell(answer.Load()) })
+	defer end()
 	call := c.call(admit.Background)
 	call.NoWait = true
 	ticket, _ := c.cache.origin.Admit(c.Request.Context(), call)
@@ -120,12 +121,12 @@ func (c checker) askInLine(notes *notes.Audit, tell func(*entry.Entry)) Result {
 		}
 	})
 	ctx, cancel := context.WithTimeout(c.Request.Context(), checkWait)
-	context.AfterFunc(ctx, func() {
-		cancel()                      // not on return: the framework may still be writing the response
-		told.Do(func() { tell(nil) }) // the handler may never return
+	context.AfterFunc(ctx, func() { // not on return, since the framework may still be writing the response
+		defer cancel()
+		end() // the handler may never return
 	})
 	order.Request = c.Request.WithContext(ctx)
-	order.Audit, order.Witness = notes, func(e *entry.Entry) { answer = e }
+	order.Audit, order.Witness = notes, answer.Store
 	// As under a scope, the handler sees the credentials, and its response leaves as private.
 	order.Scoped = order.Scoped || c.public() && c.mount.keys.HasCredential(c.Request)
 	return c.forward(order)

@@ -214,18 +214,26 @@ func TestAuditSeesAMissedInvalidationBesideATimestampAndARequestID(t *testing.T)
 func TestAuditFindingHidesKeysThatAreData(t *testing.T) {
 	type change struct{ before, after, want string }
 	Table(t, map[string]change{
-		"a field":                 {`{"offer":{"price":1,"stock":2}}`, `{"offer":{"price":3,"stock":2}}`, "[$.offer.price]"},
-		"a key that came":         {`{"likes":{"ann":1}}`, `{"likes":{"ann":1,"bo":1}}`, "[$.likes.*]"},
-		"a key that went":         {`{"n":1,"ann":{"bo":1}}`, `{"n":1}`, "[$.*]"},
-		"a list's first":          {`{"likes":[]}`, `{"likes":[{"ann":1}]}`, "[$.likes $.likes[].*]"},
-		"keys of like objects":    {`{"ann":{"age":1},"bo":{"age":2}}`, `{"ann":{"age":3},"bo":{"age":2}}`, "[$.*.age]"},
-		"a key among other data":  {`{"ann":1,"bo1984":2}`, `{"ann":3,"bo1984":2}`, "[$.*]"},
-		"a field beside one such": {`{"@id":1,"name":2,"price":3}`, `{"@id":1,"name":2,"price":4}`, "[$.price]"},
+		"a field":                    {`{"offer":{"price":1,"stock":2}}`, `{"offer":{"price":3,"stock":2}}`, "[$.offer.price]"},
+		"a key that came":            {`{"likes":{"ann":1}}`, `{"likes":{"ann":1,"bo":1}}`, "[$.likes.*]"},
+		"a key that went":            {`{"n":1,"ann":{"bo":1}}`, `{"n":1}`, "[$.*]"},
+		"a list's first":             {`{"likes":[]}`, `{"likes":[{"ann":1}]}`, "[$.likes $.likes[].*]"},
+		"keys of like objects":       {`{"ann":{"age":1},"bo":{"age":2}}`, `{"ann":{"age":3},"bo":{"age":2}}`, "[$.*.age]"},
+		"a key among other data":     {`{"ann":1,"bo1984":2}`, `{"ann":3,"bo1984":2}`, "[$.*]"},
+		"a key beside a noisy one":   {`{"x509":"#","price":1}`, `{"x509":"#","price":2}`, "[$.*]"},
+		"an object like a noisy one": {`{"request":{"id":"#"},"product":{"id":1}}`, `{"request":{"id":"#"},"product":{"id":2}}`, "[$.*.id]"},
+		"a field beside one such":    {`{"@id":1,"name":2,"price":3}`, `{"@id":1,"name":2,"price":4}`, "[$.price]"},
 	}, func(a *App, c change) {
-		a.Route("/p", core.Policy{TTL: time.Hour, Public: true, Audit: 1}, Sequence(Text(c.before, `Cache-Groups: "p"`), Text(c.after, `Cache-Groups: "p"`)))
+		page := func(body string) Handler { // # differs on every call
+			return func(c Call) { Text(strings.ReplaceAll(body, "#", fmt.Sprint("r", c.N)), `Cache-Groups: "p"`)(c) }
+		}
+		a.Route("/p", core.Policy{TTL: time.Hour, Public: true, Audit: 1}, Sequence(page(c.before), page(c.after)))
 		a.Get("/p")
 		a.Get("/p")
 		checkEnds()
+		if audits(a).Missed != 1 {
+			a.Fatal(verdicts(a))
+		}
 		a.Equal("what differs", audits(a).Findings[0].Differs, c.want)
 		a.Equal("log lines with a name", a.Logs.Count("ann"), 0)
 	})
@@ -381,6 +389,19 @@ func TestAuditGoesOnAfterAClientsCheckThatNeverReturns(t *testing.T) {
 		close(released)
 		a.Await(stuck)
 		a.Equal("verdicts", verdicts(a), "inconclusive=1 same=2")
+	})
+}
+
+func TestAuditKeepsTheAnswerOfAClientThatIsSlowToReadIt(t *testing.T) {
+	Run(t, func(a *App) {
+		a.Route("/p", core.Policy{TTL: time.Hour, Audit: 1, Scope: func(*http.Request) string { return "ann" }}, Text("page"))
+		a.Get("/p")
+		gone := make(chan struct{})
+		holding{gone: gone}.ask(a, "/p")
+		time.Sleep(time.Minute)
+		close(gone)
+		checkEnds()
+		a.Equal("checks that found the same", audits(a).Same, 1)
 	})
 }
 

@@ -40,8 +40,8 @@ func (r *request) replayedAsWrite() Result {
 	return Result{}
 }
 
-// passOn returns onward, which is a copy of the caller's own, with a mark and
-// with the request's body unread, whoever has read it before.
+// passOn changes onward, which the caller must own, and returns it. It gets
+// a mark, and the request's body unread, whoever has read it before.
 func (r *request) passOn(onward *http.Request, m mark) *http.Request {
 	m.attach(onward)
 	if r.body != nil {

@@ -46,7 +46,7 @@ func (m mark) shadow(r *http.Request) *request {
 	return nil
 }
 
-// attach puts the mark on r, which is a copy of the caller's own.
+// attach puts the mark on r, which the caller must own.
 func (m mark) attach(r *http.Request) {
 	carrier := &struct {
 		response http.Response

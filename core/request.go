@@ -183,7 +183,7 @@ func (r *request) passThrough() Result {
 	return Result{FromHandler: true, Unwritten: Unwritten(r.next(nil, r.Writer, shallowCopy(r.Request)))}
 }
 
-// next runs the rest of the chain, for the call f if there is one. Onward is a copy of the caller's own.
+// next runs the rest of the chain, for the call f if there is one. The caller must own onward.
 func (r *request) next(f *fill.Call, w http.ResponseWriter, onward *http.Request) capture.Unwritten {
 	return r.nextMarked(w, onward, mark{job: r.mark.job, depth: r.mark.depth + 1, outer: r, fill: f})
 }

@@ -7,10 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/seawall/seawall/core/internal/alarm"
 	"github.com/seawall/seawall/core/internal/audit"
 	"github.com/seawall/seawall/core/internal/background"
-	"github.com/seawall/seawall/core/internal/capture"
 	"github.com/seawall/seawall/core/internal/fill"
 	"github.com/seawall/seawall/core/internal/key"
 	"github.com/seawall/seawall/core/internal/limit"
@@ -22,7 +20,7 @@ import (
 type route struct {
 	pattern string
 	key     key.Route
-	fills   fill.Route
+	fills   *fill.Route
 	figures *observe.Route
 	advisor *observe.Advisor
 	limit   *limit.Route
@@ -74,15 +72,15 @@ func (m *Mount) addRoute(pattern string) *route {
 }
 
 func (m *Mount) newRoute(pattern string) *route {
-	c, timeout := m.cache, m.cache.options.Origin.FillTimeout
+	c := m.cache
 	figures := c.figures.Route(cmp.Or(m.policy.Name, pattern, "*"))
 	r := &route{
 		pattern: pattern,
 		key:     m.keys.Route(m.policy.Name, pattern, m.policy.Refresh == Logical).In(c.options.Version),
-		fills: fill.Route{
+		fills: fill.NewRoute(fill.Config{
 			Store: c.store, Rules: &m.judge, Figures: figures, Budget: c.buffers.Part(), Strays: &c.tables.Strays, Labels: c.labels,
-			Timeout: timeout, Timeouts: alarm.NewQueue(c.clock, timeout), SlowSends: alarm.NewQueue(c.clock, capture.SlowClient),
-		},
+			Timeout: c.options.Origin.FillTimeout,
+		}),
 		figures: figures,
 		advisor: observe.NewAdvisor(c.options.Logger, figures.Name),
 		limit:   c.origin.Route(figures.Name),

@@ -44,9 +44,9 @@ type Response struct {
 	Trailers bool
 }
 
-// Run calls handler with the Recorder as its writer. It adds the Book to request's
-// context, so that must be a copy of the caller's own. If the handler panics, the
-// Recorder has stopped using the client's writer when the panic leaves Run.
+// Run calls handler with the Recorder as its writer. The caller must own request,
+// whose context gets the Book. If the handler panics, the Recorder
+// has stopped using the client's writer when the panic leaves Run.
 func (r *Recorder) Run(handler Handler, request *http.Request) Response {
 	returned := false
 	defer func() {

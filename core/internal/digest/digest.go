@@ -37,6 +37,13 @@ type Digest struct {
 	Places map[string]uint64
 	// Fractions covers the times that have a fraction of a second.
 	Fractions uint64
+
+	maps map[string]bool // the paths of the objects whose keys are taken for data
+}
+
+// Stored returns d without what only Shown needs, which can have that from the other answer.
+func (d *Digest) Stored() Digest {
+	return Digest{Exact: d.Exact, Places: d.Places, Fractions: d.Fractions}
 }
 
 // Differences returns the places where a and b differ, sorted.
@@ -121,13 +128,9 @@ func (d *Digest) addJSON(path string, position uint64, node any) {
 		if len(node) == 0 {
 			d.add(path, position, "{}")
 		}
-		keysAreData := isMap(node)
+		d.noteMap(path, node)
 		for _, name := range slices.Sorted(maps.Keys(node)) { // the order decides which paths are past maxPlaces
-			step := name
-			if keysAreData || !identifier.MatchString(name) {
-				step = hidden
-			}
-			d.addJSON(path+"."+step, mix(position, name), node[name])
+			d.addJSON(path+"."+fieldName(name), mix(position, name), node[name])
 		}
 	case []any:
 		if len(node) == 0 {

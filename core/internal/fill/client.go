@@ -2,6 +2,7 @@ package fill
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/seawall/seawall/core/internal/capture"
 	"github.com/seawall/seawall/core/internal/clock"
@@ -53,9 +54,9 @@ func (c *client) sendHeader(r capture.Response, reason why.Reason, running bool)
 	}
 }
 
-// explain sets Cache-Status.
+// explain sets Cache-Status, after what caches behind the handler have said.
 func (c *client) explain(fields entry.Fields, reason why.Reason) {
-	c.header()["Cache-Status"] = reply.After(fields, c.status(reason))
+	c.header()["Cache-Status"] = slices.Concat(fields.Values("Cache-Status"), c.status(reason))
 }
 
 func (c *client) header() http.Header { return c.order.Writer.Header() }

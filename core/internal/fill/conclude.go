@@ -67,9 +67,7 @@ func (c *Call) draft(r capture.Response) *store.Draft {
 		Header: c.request.selecting, Reader: c.order.Lookup.Reader, Start: c.start,
 	}
 	c.route.Labels.Learn(append(r.Labels, c.verdict.Groups...))
-	if given := &c.request; given.URL.Path != given.path { // inner middleware has rewritten it
-		d.Entry.Names = append(d.Entry.Names, c.route.Rules.Keys.Names(given.Request)...)
-	}
+	d.Entry.Names = append(d.Entry.Names, c.request.rewrittenNames(c.route.Rules.Keys)...)
 	if other := c.order.Anonymous; other != nil && judge.Difference(d.Entry, other.Entry) != "" {
 		d.Objection = why.PerClient
 	} else {

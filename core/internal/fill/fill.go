@@ -30,8 +30,8 @@ import (
 	"github.com/seawall/seawall/core/internal/why"
 )
 
-// A Route is what the calls of one route have in common.
-type Route struct {
+// Config is what a Route is made of.
+type Config struct {
 	Store   *store.Store
 	Rules   *judge.Rules
 	Figures *observe.Route
@@ -39,10 +39,19 @@ type Route struct {
 	Strays  *notes.Strays
 	Labels  *labels.Tags
 	Timeout time.Duration // how long others wait for a call
-	// Timeouts has that delay, and SlowSends has capture.SlowClient.
-	Timeouts, SlowSends *alarm.Queue
+}
 
-	history history
+// A Route is what the calls of one route have in common.
+type Route struct {
+	Config
+	timeouts, slowSends *alarm.Queue
+	history             history
+}
+
+// NewRoute returns a Route that has had no call.
+func NewRoute(cfg Config) *Route {
+	c := cfg.Store.Clock
+	return &Route{Config: cfg, timeouts: alarm.NewQueue(c, cfg.Timeout), slowSends: alarm.NewQueue(c, capture.SlowClient)}
 }
 
 // An Order describes one call.
@@ -133,7 +142,6 @@ type Call struct {
 	recorder *capture.Recorder
 	client   client
 	progress progress
-	slowSend slowSend
 
 	verdict   judge.Verdict
 	useBackup bool
@@ -143,7 +151,7 @@ type Call struct {
 // frees the waiters on its way to the app's own recovery.
 func (rt *Route) Run(o Order) Answer {
 	c := &Call{route: rt, order: o, start: rt.Store.Start(), verdict: judge.Verdict{Reason: o.Reason}}
-	c.request.prepare(&c.order, rt.Rules.Keys)
+	given := c.request.prepare(&c.order, rt.Rules.Keys)
 	if l := o.Lookup; o.Reason == why.None {
 		c.judged = judge.Request{
 			Rules: rt.Rules, Key: l.Primary, Header: c.request.selecting, Vary: l.Vary(), Head: o.Request.Method == http.MethodHead,
@@ -174,7 +182,7 @@ func (rt *Route) Run(o Order) Answer {
 	response := c.recorder.Run(func(w http.ResponseWriter, r *http.Request) capture.Unwritten {
 		left = o.Next(c, w, r)
 		return left
-	}, c.request.Request)
+	}, given)
 	handlerReturned = true
 
 	answer := Answer{Delegated: true, Unwritten: left}

@@ -40,7 +40,7 @@ func (p *progress) begin(c *Call) {
 	c.route.Figures.InFlight.Add(1)
 	c.order.Ticket.Start()
 	if c.order.Role != coalesce.Bypass {
-		c.route.Timeouts.Set(&p.timeout, p.timeOut)
+		c.route.timeouts.Set(&p.timeout, p.timeOut)
 	}
 }
 

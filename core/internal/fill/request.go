@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"net/url"
 
 	"github.com/seawall/seawall/core/internal/capture"
 	"github.com/seawall/seawall/core/internal/coalesce"
@@ -14,58 +15,69 @@ import (
 	"github.com/seawall/seawall/core/internal/why"
 )
 
-// A request is the one that the handler gets, with how it differs from the client's.
+// A request says how the one that the handler has been given differs from the
+// client's. The handler owns that, and may change any of its fields.
 type request struct {
-	*http.Request
-	ctx context.Context // as it was made: the handler may give its request another
+	// These are as the handler was given them.
+	ctx       context.Context
+	header    http.Header
+	uri, path string
+	url       *url.URL // inner middleware may rewrite it in place
+
 	detachment
 	// revalidates is the copy that the handler is asked to confirm, if any.
 	revalidates *entry.Entry
-
 	// selecting is the header that chose the response, which the handler may change.
 	selecting http.Header
 
 	hidden         http.Header // as the client sent them: nil for one that it didn't
 	hidCredentials bool
 	hidValidators  bool
-
-	// These are as the handler was given them.
-	uri, path string
 }
 
-func (r *request) prepare(o *Order, keys *key.Rules) {
+// prepare returns the request for the handler.
+func (r *request) prepare(o *Order, keys *key.Rules) *http.Request {
 	r.ctx, r.uri = o.Request.Context(), o.Request.RequestURI
-	if o.Reason == why.None && o.Role == coalesce.Leader && o.Lookup.Purpose == store.ForClient {
+	if o.Reason != why.None {
+		return o.Request.WithContext(r.ctx)
+	}
+	if o.Role == coalesce.Leader && o.Lookup.Purpose == store.ForClient {
 		r.ctx = r.detach(r.ctx)
 	}
-	r.Request = o.Request.WithContext(r.ctx)
-	if o.Reason != why.None {
-		return
-	}
-	r.Header, r.Body = r.Header.Clone(), http.NoBody
-	r.selecting = o.Lookup.Header
+	r.header, r.selecting = o.Request.Header.Clone(), o.Lookup.Header
+	given := o.Request.WithContext(r.ctx)
+	given.Header, given.Body = r.header, http.NoBody
 	if o.HideReferer {
 		r.hide("Referer")
 		r.selecting = maps.Clone(r.selecting)
 		delete(r.selecting, "Referer")
 	}
 	r.hideCredentials(keys, o.Scoped)
-	keys.HideIgnored(r.Request)
-	r.uri, r.path = r.RequestURI, r.URL.Path
+	keys.HideIgnored(given)
+	r.uri, r.path, r.url = given.RequestURI, given.URL.Path, given.URL
 	if !o.Partial {
-		if r.Method == http.MethodGet { // to any other, a matching ETag means 412
+		if given.Method == http.MethodGet { // to any other, a matching ETag means 412
 			r.revalidates = o.Lookup.Revalidatable()
 		}
 		if o.Role != coalesce.Bypass || r.revalidates != nil {
 			r.replaceValidators()
 		}
 	}
+	return given
+}
+
+// rewrittenNames returns the names of the URL, if inner middleware has rewritten its path.
+func (r *request) rewrittenNames(keys *key.Rules) []entry.Name {
+	if r.url.Path == r.path {
+		return nil
+	}
+	return keys.Names(&http.Request{RequestURI: r.uri, URL: r.url})
 }
 
 // hideCredentials removes those that the policy ignores. A public page is built
 // from a request that has no credentials, and doesn't see harmless cookies either.
 func (r *request) hideCredentials(keys *key.Rules, scoped bool) {
-	for name := range r.Header {
+	for name := range r.header {
 		if keys.IgnoreHeaders.Match(name) && header.KindOf(name) == header.Credential {
 			r.hide(name)
 			r.hidCredentials = true
@@ -80,12 +92,12 @@ func (r *request) hideCredentials(keys *key.Rules, scoped bool) {
 func (r *request) replaceValidators() {
 	r.hidValidators = true
 	for _, name := range [...]string{"If-None-Match", "If-Modified-Since"} {
-		if _, sent := r.Header[name]; sent || r.revalidates != nil {
+		if _, sent := r.header[name]; sent || r.revalidates != nil {
 			r.hide(name)
 		}
 	}
 	if r.revalidates != nil {
-		r.Header.Set("If-None-Match", r.revalidates.Fields.Get("Etag"))
+		r.header.Set("If-None-Match", r.revalidates.Fields.Get("Etag"))
 	}
 }
 
@@ -93,8 +105,8 @@ func (r *request) hide(name string) {
 	if r.hidden == nil {
 		r.hidden = http.Header{}
 	}
-	r.hidden[name] = r.Header[name]
-	delete(r.Header, name)
+	r.hidden[name] = r.header[name]
+	delete(r.header, name)
 }
 
 // restore returns a copy of inner, which was made from r, with what r had hidden of client.

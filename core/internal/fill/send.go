@@ -9,62 +9,69 @@ import (
 	"github.com/seawall/seawall/core/internal/coalesce"
 	"github.com/seawall/seawall/core/internal/entry"
 	"github.com/seawall/seawall/core/internal/fleet"
+	"github.com/seawall/seawall/core/internal/judge"
 	"github.com/seawall/seawall/core/internal/reply"
 	"github.com/seawall/seawall/core/internal/store"
 	"github.com/seawall/seawall/core/internal/why"
 )
-
-// slowSend is for a body that its client is slow to read.
-type slowSend struct {
-	alarm   alarm.Alarm
-	handled sync.WaitGroup
-	shared  bool       // its waiters have been given the entry meanwhile
-	reason  why.Reason // why that was not stored
-}
 
 // sendAndShare answers the client first, because outer middleware may add a
 // cookie or a Vary as late as the first write. If the client is slow to read,
 // the waiters get the entry meanwhile, unless the route has shown that to be unsafe.
 func (c *Call) sendAndShare(r capture.Response) why.Reason {
 	d, history := c.draft(r), &c.route.history
-	if c.client.headerSent { // another goroutine may be writing, so the header is not to be read yet
-		history.ended(r)
-	} else {
-		c.client.sendHeader(likeAHit(r, d), d.Objection, false)
-		c.verdict = c.judged.Sent(c.verdict, c.client.header())
-	}
+	atHeader := c.sendHeaderOf(r, d)
 
-	c.sendWatched(r, d)
-	atEnd := c.judged.Sent(c.verdict, c.client.header())
-	objected := atEnd.Reason != c.verdict.Reason || !slices.Equal(atEnd.Vary, c.verdict.Vary)
+	var early struct { // what the waiters have been given during a slow send
+		shared bool
+		reason why.Reason
+	}
+	c.sendWatched(r, func() {
+		if history.lateObjection.Load() {
+			c.progress.dismiss(coalesce.Retry, d.Entry.Status)
+		} else {
+			early.shared, early.reason = true, c.share(d, atHeader)
+		}
+	})
+	atEnd := c.judged.Sent(atHeader, c.client.header())
+	objected := atEnd.Reason != atHeader.Reason || !slices.Equal(atEnd.Vary, atHeader.Vary)
 	if objected {
 		history.lateObjection.Store(true)
 	}
-	if !c.slowSend.shared {
+	if !early.shared {
 		return c.share(d, atEnd)
 	}
 	if objected {
 		c.route.Store.Withdraw(c.request.ctx, fleet.Invalidate, c.order.Lookup.Names[0])
 	}
-	return c.slowSend.reason
+	return early.reason
+}
+
+// sendHeaderOf returns the verdict on a draft, once outer middleware has seen its header.
+func (c *Call) sendHeaderOf(r capture.Response, d *store.Draft) judge.Verdict {
+	if c.client.headerSent { // another goroutine may be writing, so the header is not to be read yet
+		c.route.history.ended(r)
+		return c.verdict
+	}
+	c.client.sendHeader(likeAHit(r, d), d.Objection, false)
+	return c.judged.Sent(c.verdict, c.client.header())
 }
 
 // sendWatched sends the body and, if that takes more than capture.SlowClient,
-// frees the waiters from another goroutine. Both have ended when it returns.
-func (c *Call) sendWatched(r capture.Response, d *store.Draft) {
-	s := &c.slowSend
-	s.handled.Add(1)
-	c.route.SlowSends.Set(&s.alarm, func() {
-		defer s.handled.Done()
-		if c.route.history.lateObjection.Load() {
-			c.progress.dismiss(coalesce.Retry, d.Entry.Status)
-		} else {
-			s.shared, s.reason = true, c.share(d, c.verdict)
-		}
+// calls meanwhile on another goroutine. Both have ended when it returns.
+func (c *Call) sendWatched(r capture.Response, meanwhile func()) {
+	var watch struct {
+		alarm alarm.Alarm
+		ended sync.WaitGroup
+	}
+	watch.ended.Add(1)
+	c.route.slowSends.Set(&watch.alarm, func() {
+		defer watch.ended.Done()
+		meanwhile()
 	})
 	defer func() { // also if the writer panics
-		if !s.alarm.Stop() {
-			s.handled.Wait()
+		if !watch.alarm.Stop() {
+			watch.ended.Wait()
 		}
 	}()
 	c.sendBody(r)

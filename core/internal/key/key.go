@@ -134,7 +134,7 @@ func (k *Rules) Append(b []byte, route *Route, r *http.Request, body *Body, scop
 		b = appendPart(b, r.Host)
 	}
 	if scope == "" && isBarePath(r) {
-		b = append(appendPart(b, r.RequestURI), 0, 0, 0, 0)
+		b = append(appendPart(b, r.RequestURI), 0, 0, 0, 0) // as appendURL would: no query, no rewritten path or query, no scope
 	} else {
 		b, s.refusal = k.appendURL(b, r, scope)
 	}

@@ -38,7 +38,8 @@ func (m *Memory) newPartition(size int64) *partition {
 }
 
 // maintain does otter's upkeep. That is due after each put, which would spend more
-// on waking a thread than on doing the work. A hit leaves it to a goroutine.
+// on waking a thread than on doing the work. A hit leaves it to a goroutine, unless
+// it comes during a put: otter doesn't say whose upkeep it is.
 func (p *partition) maintain(upkeep func()) {
 	if p.putting.Load() > 0 {
 		upkeep()

@@ -17,7 +17,7 @@ import (
 func Entry(w http.ResponseWriter, r *http.Request, traits key.Traits, e *entry.Entry, now clock.Time, status Status) {
 	h := w.Header()
 	e.Fields.Apply(h)
-	h["Cache-Status"], h["Age"] = After(e.Fields, status), Age(e.AgeAt(now))
+	h["Cache-Status"], h["Age"] = after(e.Fields, status), Age(e.AgeAt(now))
 	if traits&key.Scoped != 0 {
 		Private(h)
 	}

@@ -24,8 +24,8 @@ var (
 	Collapsed        = Status{"seawall; fwd=miss; collapsed"}
 )
 
-// After returns status after what caches behind the handler have said in its fields.
-func After(fields entry.Fields, status Status) Status {
+// after returns status after what caches behind the handler have said in its fields.
+func after(fields entry.Fields, status Status) Status {
 	for i := range fields {
 		if fields[i].Name == "Cache-Status" {
 			return slices.Concat(fields[i].Values, status)

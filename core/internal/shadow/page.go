@@ -42,7 +42,7 @@ func newEntry(v *Visit, verdict judge.Verdict, whole bool) *entry.Entry {
 	if r.Status == http.StatusNotModified {
 		e.Status = http.StatusOK
 	} else {
-		p.Digest, p.Sum = *v.digest(), v.digest().Sum()
+		p.Digest, p.Sum = v.digest().Stored(), v.digest().Sum()
 	}
 	if !whole {
 		p.Digest.Places, p.Weight = nil, 100
