@@ -2,6 +2,7 @@ package limit
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 )
@@ -80,6 +81,23 @@ func TestInstanceThatJoinsDuringAScan(t *testing.T) {
 		s.run()
 		if f := note(sh.figures(20 * second)); !f.onTarget(query) {
 			t.Errorf("seed %d: %v", seed, f)
+		}
+	}
+}
+
+// The fleet's first calls are a backlog, which must drain before its trials end.
+func TestColdStartInAHeavyFlood(t *testing.T) {
+	const end = 20 * second
+	for seed := range pick[uint64](1, 8) {
+		instances := []int{4, 8}[seed/4]
+		s := newSim(seed, instances, 2*instances, []discipline{fifo, random}[seed%2])
+		capacity, h := float64(2*instances)/query.Seconds(), s.queries(query, 0.3)
+		reads := s.send(&flow{route: "account", class: Uncacheable, handler: h}, 0.35*capacity, 0, end)
+		writes := s.send(&flow{route: "orders", class: Exempt, handler: h}, 0.15*capacity, 0, end)
+		s.send(&flow{route: "products", class: Unknown, handler: h}, 20*capacity, 0, end)
+		s.run()
+		if answered := slices.Concat(reads.results, writes.results).answered(); answered < 0.99 {
+			t.Errorf("seed %d: %.1f%% of other requests answered", seed, 100*answered)
 		}
 	}
 }

@@ -32,8 +32,10 @@ const (
 )
 
 const (
-	// minBurst is the fewest cacheable reads that an open route lets through at once.
-	minBurst = 100
+	// An open route lets at least firstBurst cacheable reads through at once, and one
+	// more for each answer, up to fullBurst. This is TCP's slow start. A fleet that
+	// starts in a flood has only one trial's time to drain its first calls.
+	firstBurst, fullBurst = 32, 100
 
 	// doubling is how often the limit of an open or reopening route doubles. It
 	// goes by the clock, because a slow route's callers can't wait for feedback.
@@ -63,6 +65,7 @@ type controller struct {
 	limiter *Limiter
 	state   state
 	limit   float64
+	burst   float64 // the least limit of the open state
 	base    baseline
 	typical time.Duration // base.typical(), which is too slow to compute for each call
 
@@ -83,7 +86,7 @@ type controller struct {
 
 func newController(l *Limiter) controller {
 	return controller{
-		limiter: l, limit: l.burst, typical: assumedLatency, slowSince: never, heldAt: longAgo,
+		limiter: l, limit: l.burst, burst: l.burst, typical: assumedLatency, slowSince: never, heldAt: longAgo,
 		traffic: traffic{since: never, failedAt: longAgo, timedOutAt: longAgo}, audit: audit{at: never, period: auditPeriod},
 	}
 }
@@ -161,6 +164,7 @@ func (c *controller) ended(now clock.Time, t *Ticket, o Outcome) {
 		c.traffic.answers.pending++
 		c.audit.answered(now, now.Sub(t.started))
 		c.trial.answered(now)
+		c.growBurst()
 	case Failed:
 		t.result.failed = 1
 		c.traffic.failedAt = now
@@ -185,7 +189,7 @@ func (c *controller) check(now clock.Time, queued int) {
 	if c.state != open && c.state != reopening {
 		if c.limiter.blame.liesElsewhere(now, c, c.slowSince) || now.Sub(max(c.heldAt, c.trial.began)) > calmPeriod {
 			c.trial.end()
-			c.enter(now, open, c.limiter.burst)
+			c.enter(now, open, c.burst)
 		} else if c.heldBack(now) {
 			c.limiter.blame.accuse(now, c)
 		}
@@ -225,6 +229,15 @@ func (c *controller) widen(now clock.Time) {
 	if c.state == reopening && c.traffic.queued > 0 {
 		c.limit *= 2
 	} else {
-		c.state, c.limit = open, max(2*float64(c.slots.used()), c.limiter.burst)
+		c.state, c.limit = open, max(2*float64(c.slots.used()), c.burst)
+	}
+}
+
+func (c *controller) growBurst() {
+	if c.burst < fullBurst {
+		c.burst++
+	}
+	if c.state == open {
+		c.limit = max(c.limit, c.burst)
 	}
 }

@@ -193,6 +193,24 @@ func TestNoHarmToABusyRouteFromCold(t *testing.T) {
 	})
 }
 
+// With these seeds the route fails its audit, and the calls after the cut happen
+// to be faster than those before it, by three to four and a half standard errors.
+func TestNoHarmFromALuckyTrialOfANewRoute(t *testing.T) {
+	for _, tt := range []struct {
+		seed      uint64
+		instances int
+		mean      time.Duration
+		perSecond float64
+	}{{6, 1, 700 * ms, 200}, {10, 1, 500 * ms, 200}, {27, 4, 300 * ms, 500}} {
+		s := newSim(tt.seed, tt.instances, 0, fifo)
+		f := s.send(&flow{route: "reports", class: Uncacheable, handler: s.sleeps(tt.mean, 1)}, tt.perSecond, 0, 20*second)
+		s.run()
+		if refused := f.results.refused(); refused >= 0.001 {
+			t.Errorf("seed %d: %.2f%% refused", tt.seed, 100*refused)
+		}
+	}
+}
+
 // Routes that are slow at the same time look like routes behind one queue.
 func TestNoHarmToRoutesThatAreSlowTogether(t *testing.T) {
 	for _, tt := range []struct {

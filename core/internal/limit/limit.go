@@ -90,7 +90,7 @@ type Status struct {
 type Limiter struct {
 	clock clock.Clock
 	wall  func(clock.Time) time.Time
-	burst float64 // the least limit of an open route
+	burst float64 // the limit that a route starts with
 	blame blame
 
 	mu       sync.RWMutex
@@ -101,10 +101,9 @@ type Limiter struct {
 // New returns a Limiter that reads the time from c. It starts no goroutine,
 // and runs a timer only while requests wait.
 //
-// Until a route shows signs of overload, it lets burst calls start at once, or
-// 100 if that is more.
+// Until a route shows signs of overload, it lets at least burst calls start at once.
 func New(c clock.Clock, burst int) *Limiter {
-	l := &Limiter{clock: c, wall: c.Wall, burst: float64(max(burst, minBurst)), routes: make(map[string]*Route)}
+	l := &Limiter{clock: c, wall: c.Wall, burst: float64(max(burst, firstBurst)), routes: make(map[string]*Route)}
 	l.overflow = newRoute(l)
 	return l
 }

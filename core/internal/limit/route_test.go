@@ -17,7 +17,7 @@ var patient = Request{Class: Unknown, MaxWait: defaultWait}
 // fullRoute returns an open route whose slots are all taken, and their tickets.
 func fullRoute(t *testing.T) (*Route, []*Ticket) {
 	r := New(clock.New(), 0).Route("products")
-	tickets := make([]*Ticket, minBurst)
+	tickets := make([]*Ticket, firstBurst)
 	for i := range tickets {
 		tickets[i] = acquire(t, r, patient)
 	}
@@ -73,18 +73,36 @@ func TestAcquireAtAFullRoute(t *testing.T) {
 
 func TestOpenRouteLetsItsBurstThrough(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		for burst, want := range map[int]int{-1: minBurst, 10: minBurst, 300: 300} {
-			r, got := New(clock.New(), burst).Route("r"), 0
-			for range 400 {
-				if _, err := r.Acquire(t.Context(), Request{Class: Unknown}); err == nil {
-					got++
-				}
-			}
-			if got != want {
+		for burst, want := range map[int]int{-1: firstBurst, 10: firstBurst, 300: 300} {
+			if got := admittedAtOnce(t, New(clock.New(), burst).Route("r")); got != want {
 				t.Errorf("with a burst of %d, %d calls at once, want %d", burst, got, want)
 			}
 		}
 	})
+}
+
+func TestBurstGrowsWithEachAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for answers, want := range map[int]int{10: firstBurst + 10, 200: fullBurst} {
+			r := New(clock.New(), 0).Route("r")
+			for range answers {
+				acquire(t, r, patient).Done(OK)
+			}
+			if got := admittedAtOnce(t, r); got != want {
+				t.Errorf("after %d answers, %d calls at once, want %d", answers, got, want)
+			}
+		}
+	})
+}
+
+// admittedAtOnce returns how many of 400 reads a route lets through without a wait.
+func admittedAtOnce(t *testing.T, r *Route) (n int) {
+	for range 400 {
+		if _, err := r.Acquire(t.Context(), Request{Class: Unknown}); err == nil {
+			n++
+		}
+	}
+	return n
 }
 
 func TestPausedTicketCountsOnlyInAnOverload(t *testing.T) {
@@ -111,8 +129,8 @@ func TestOnlyTheFirstDoneCounts(t *testing.T) {
 	tickets[0].Done(OK)
 	tickets[0].Start()
 	tickets[0].Done(Failed)
-	if got := r.Status().InFlight; got != minBurst-1 {
-		t.Errorf("%d in flight, want %d", got, minBurst-1)
+	if got := r.Status().InFlight; got != firstBurst-1 {
+		t.Errorf("%d in flight, want %d", got, firstBurst-1)
 	}
 }
 
@@ -194,7 +212,7 @@ func TestScanThroughThePublicAPI(t *testing.T) {
 func TestConcurrentCallersLeaveNothingBehind(t *testing.T) {
 	r := New(clock.New(), 0).Route("r")
 	var wg sync.WaitGroup
-	for i := range 3 * minBurst {
+	for i := range 3 * fullBurst {
 		wg.Go(func() {
 			for j := range 10 {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(1+i%3)*ms)

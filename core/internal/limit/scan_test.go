@@ -275,7 +275,7 @@ func TestBurstOfMissesDoesNotReachTheOriginAtOnce(t *testing.T) {
 		s.at(at, func() { most = max(most, s.status().InFlight) })
 	}
 	s.run()
-	if most > 2*minBurst || burst.results.answered() < 1 {
+	if most > 2*fullBurst || burst.results.answered() < 1 {
 		t.Errorf("%d calls at once, and %.1f%% answered", most, 100*burst.results.answered())
 	}
 }

@@ -32,6 +32,10 @@ const (
 	// being slow, so that later ones tend to be faster whatever the cause.
 	certainty = 2 * confidence
 
+	// auditCertainty is the same after a failed audit, which doesn't pick calls for
+	// being slow. But a trial still ends on whichever calls happen to be fast.
+	auditCertainty = 5
+
 	// catchUp is the margin over its demand that a route needs to work off the
 	// requests that it has held.
 	catchUp = 1.5
@@ -144,8 +148,7 @@ func (t *trial) corroborated(now clock.Time, after sample) bool {
 	case t.cause == relapse && t.eased(now, after), t.tamed(now, after), t.helped(now, after, certainty):
 		return true
 	case t.base.cold():
-		// An audit doesn't pick calls for being slow.
-		return t.cause == failedAudit && t.eased(now, after)
+		return t.cause == failedAudit && t.helped(now, after, auditCertainty)
 	}
 	before, _ := t.before.read(now, t.base.sample)
 	excess, margin := before.excess(t.base.sample)
