@@ -1268,11 +1268,16 @@ func TestMaxBypassSlotIsFreedByAPanic(t *testing.T) {
 func TestColdKeysQueueForTheOrigin(t *testing.T) {
 	Each(t, func(a *App) {
 		a.Route("/p/{id}", minute, Slow(func(c Call) { c.Say(c.R.PathValue("id")) }))
-		waves := map[time.Duration]int{}
-		for i, r := range a.Together(250, "/p/#") {
-			waves[r.Is(200, strconv.Itoa(i)).Took]++
+		waves := func(n int, prefix string) map[time.Duration]int {
+			took := map[time.Duration]int{}
+			for i, r := range a.Together(n, "/p/"+prefix+"#") {
+				took[r.Is(200, prefix+strconv.Itoa(i)).Took]++
+			}
+			return took
 		}
-		a.Equal("answers by delay", waves, map[time.Duration]int{Work: 100, 2 * Work: 100, 3 * Work: 50})
+		a.Equal("answers by delay on a new route", waves(96, "a"), map[time.Duration]int{Work: 32, 2 * Work: 64})
+		time.Sleep(time.Minute)
+		a.Equal("answers by delay later", waves(250, "b"), map[time.Duration]int{Work: 100, 2 * Work: 100, 3 * Work: 50})
 	})
 }
 

@@ -150,7 +150,7 @@ func TestStuckRouteDoesNotHoldUpTheOthers(t *testing.T) {
 		}
 		time.Sleep(time.Second)
 		hangUp()
-		for _, r := range a.Together(50, "/p/#") {
+		for _, r := range a.Together(32, "/p/#") { // as many as a new route takes at once
 			r.Is(200, "page").After(Work)
 		}
 	})

@@ -123,7 +123,7 @@ type LimitStats struct {
 	Calls    int           // the most at once, or 0 while there is no sign of overload
 	Queued   int           // requests that wait for their turn
 	Wait     time.Duration // what the last of them can expect
-	HeldBack bool          // the limit has lately made requests wait, or refused them
+	HeldBack bool          // the route overloads the origin, and the limit has lately made requests wait or refused them
 }
 
 // OriginStats describe a route's reads that reached the handler, uncacheable ones included.

@@ -307,6 +307,21 @@ func TestFailingOriginIsDiagnosed(t *testing.T) {
 	}
 }
 
+// The limit holds calls back for a while, to find out that load is not the cause.
+func TestOriginThatIsOnlySlowIsNotBlamedOnTheRoute(t *testing.T) {
+	for rate, latency := range map[int]time.Duration{5: 3 * time.Second, 8: 2 * time.Second, 12: 1500 * time.Millisecond} {
+		t.Run(latency.String(), func(t *testing.T) {
+			runDrill(t, core.Options{}, hourly, func(d *drill) {
+				d.send(100, d.warm("/a/", 20))
+				d.send(rate, fresh("/a/"))
+				d.expect(20)
+				d.latency.Store(int64(latency))
+				d.expect(10, "origin-failing a!")
+			})
+		})
+	}
+}
+
 func TestUncacheableRouteIsDiagnosed(t *testing.T) {
 	runDrill(t, core.Options{}, core.Policy{TTL: time.Hour}, func(d *drill) {
 		d.send(20, only("/a/1"))

@@ -17,7 +17,7 @@ var (
 	routeLimit  = gauge("route_limit_calls", "The most calls at once that the route has found the origin to take, or 0 while there is no sign of overload.", "route")
 	routeQueued = gauge("route_queued_requests", "Requests that wait for the route's limit.", "route")
 	routeWait   = gauge("route_wait_seconds", "The wait that the last of them can expect.", "route")
-	routeHeld   = gauge("route_held_back", "1 if the route's limit has lately made requests wait, or refused them.", "route")
+	routeHeld   = gauge("route_held_back", "1 if the route overloads the origin, and its limit has lately made requests wait or refused them.", "route")
 
 	audits        = counter("audits_total", "Hits that were checked against the origin, by what came of that.", "route", "verdict")
 	auditFindings = gauge("audit_findings", "1 for an hour after an audit has found a missed invalidation, or a page that differs by client.", "route", "verdict")

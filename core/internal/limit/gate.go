@@ -121,7 +121,7 @@ func (g *gate) wakeAt() clock.Time {
 
 func (g *gate) status(now clock.Time) Status {
 	c := &g.control
-	s := Status{InFlight: g.inFlight, Queued: g.queue.len(), HeldBack: c.heldBack(now)}
+	s := Status{InFlight: g.inFlight, Queued: g.queue.len(), HeldBack: c.limited() && c.heldBack(now)}
 	if c.state != open {
 		s.Limit = int(math.Ceil(c.limit))
 	}

@@ -83,7 +83,7 @@ type Status struct {
 	InFlight int           // tickets that are not done
 	Queued   int           // requests that wait for a ticket
 	Wait     time.Duration // for the back of the queue, if the limit stays as it is
-	HeldBack bool          // the limit has lately made requests wait, or refused them
+	HeldBack bool          // it has lately made requests wait, or refused them; a trial doesn't count
 }
 
 // A Limiter holds the routes of one cache. It is safe for concurrent use.
