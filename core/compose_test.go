@@ -235,7 +235,7 @@ func TestMountsOnEitherSideOfATimeoutHandler(t *testing.T) {
 					return true
 				})
 				a.Root = nethttpmw.New(a.Cache(), checked)(http.TimeoutHandler(a.Endpoint(delay, checked, Slow(Text("page"))), Work/2, "late"))
-				for _, r := range a.Together(15, "/p/#") { // few enough that none waits at either mount
+				for _, r := range a.Together(32, "/p/#") { // as many as a new route takes at once
 					r.Is(503, "late").After(Work / 2)
 				}
 				time.Sleep(time.Second)
