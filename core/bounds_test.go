@@ -19,12 +19,22 @@ import (
 	. "github.com/seawall/seawall/core/testdata/apptest" //nolint:revive // The harness is the tests' vocabulary.
 )
 
-func liveHeap() int64 {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return int64(m.HeapAlloc)
+// The clock stands still here, so whatever waits for a timer is still on the heap.
+func TestMissesThatHaveEndedAreNotHeldInMemory(t *testing.T) {
+	Run(t, func(a *App) {
+		const misses = 5000
+		a.Options.MaxMemory = -1
+		a.Route("/p/{id}", everyones, Text("page"))
+		a.Fetch("/p/first")
+		before := liveHeap()
+		for i := range misses {
+			a.Fetch(fmt.Sprint("/p/", i)).Is(200, "page")
+			synctest.Wait()
+		}
+		if each := (liveHeap() - before) / misses; each > 100 {
+			t.Errorf("each miss leaves %d bytes", each)
+		}
+	})
 }
 
 func TestHeapStaysNearMaxMemory(t *testing.T) {

@@ -3,7 +3,6 @@ package core_test
 import (
 	"fmt"
 	"net/http"
-	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -140,21 +139,14 @@ func BenchmarkBudgetMemory(b *testing.B) {
 	for b.Loop() {
 		s := newShop(b).withBudget(1)
 		s.Options.MaxMemory = -1
-		in, before := s.join(), shopHeap()
+		in, before := s.join(), liveHeap()
 		for i := range 1_000_000 {
 			in.spend(strconv.Itoa(i), 1)
 		}
-		grown := shopHeap() - before
+		grown := float64(liveHeap() - before)
 		b.ReportMetric(grown/1e6, "MB")
 		if grown > 16e6 {
 			b.Errorf("the heap grew by %.0f bytes", grown)
 		}
 	}
-}
-
-func shopHeap() float64 {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return float64(m.HeapAlloc)
 }

@@ -424,14 +424,14 @@ func BenchmarkWarm(b *testing.B) {
 					if layer == "redis" {
 						s.withRedis().Options.MaxMemory = 64 << 20
 					}
-					in, before, start := s.join(), shopHeap(), time.Now()
+					in, before, start := s.join(), liveHeap(), time.Now()
 					// In real time Redis can miss a deadline, which the local-only metric shows.
 					report, err := in.Warm(b.Context(), shopPages(n), core.WarmOptions{Site: shopSite, Concurrency: 64})
 					if report.Warmed != n {
 						b.Fatalf("Warm: %v", err)
 					}
 					b.ReportMetric(float64(time.Since(start).Microseconds())/float64(n), "µs/URL")
-					b.ReportMetric((shopHeap()-before)/1e6, "heap-MB")
+					b.ReportMetric(float64(liveHeap()-before)/1e6, "heap-MB")
 					b.ReportMetric(float64(report.PeakExpiries)/(float64(n)/360), "peak/even")
 					b.ReportMetric(float64(report.LocalOnly), "local-only")
 					if s.Redis != nil {

@@ -46,6 +46,7 @@ func (d *detachment) reattach() {
 // end is called once the call is over. Outer middleware may still use the handler's context.
 func (d *detachment) end() {
 	if d.direct {
-		time.AfterFunc(grace, d.cancel)
+		timer := time.AfterFunc(grace, d.cancel)
+		context.AfterFunc(d.own, func() { timer.Stop() })
 	}
 }
