@@ -17,6 +17,7 @@ import (
 
 	"github.com/seawall/seawall/core"
 	. "github.com/seawall/seawall/core/testdata/apptest" //nolint:revive // The harness is the tests' vocabulary.
+	"github.com/seawall/seawall/core/testdata/heap"
 )
 
 // The clock stands still here, so whatever waits for a timer is still on the heap.
@@ -26,12 +27,12 @@ func TestMissesThatHaveEndedAreNotHeldInMemory(t *testing.T) {
 		a.Options.MaxMemory = -1
 		a.Route("/p/{id}", everyones, Text("page"))
 		a.Fetch("/p/first")
-		before := liveHeap()
+		before := heap.Live()
 		for i := range misses {
 			a.Fetch(fmt.Sprint("/p/", i)).Is(200, "page")
 			synctest.Wait()
 		}
-		if each := (liveHeap() - before) / misses; each > 100 {
+		if each := (heap.Live() - before) / misses; each > 100 {
 			t.Errorf("each miss leaves %d bytes", each)
 		}
 	})
@@ -52,11 +53,11 @@ func TestHeapStaysNearMaxMemory(t *testing.T) {
 				}
 				page(w, r)
 			})
-			w, before := newDiscard(), liveHeap()
+			w, before := newDiscard(), heap.Live()
 			for i := range scale * c.requests {
 				w.get(h, httptest.NewRequest(http.MethodGet, "/products/"+strconv.Itoa(i), nil))
 			}
-			evictions, held := cache.Stats().Memory.Evictions, float64(liveHeap()-before)/float64(limit)
+			evictions, held := cache.Stats().Memory.Evictions, float64(heap.Live()-before)/float64(limit)
 			t.Logf("the heap holds %.2f of MaxMemory", held)
 			if evictions == 0 || held < 0.5 || held > 1.25 {
 				t.Errorf("after %d evictions the heap holds %.2f of MaxMemory, want a full cache within 1.25", evictions, held)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/seawall/seawall/core"
 	. "github.com/seawall/seawall/core/testdata/apptest" //nolint:revive // The harness is the tests' vocabulary.
+	"github.com/seawall/seawall/core/testdata/heap"
 )
 
 func (s *shop) withBudget(n int) *shop {
@@ -139,11 +140,11 @@ func BenchmarkBudgetMemory(b *testing.B) {
 	for b.Loop() {
 		s := newShop(b).withBudget(1)
 		s.Options.MaxMemory = -1
-		in, before := s.join(), liveHeap()
+		in, before := s.join(), heap.Live()
 		for i := range 1_000_000 {
 			in.spend(strconv.Itoa(i), 1)
 		}
-		grown := float64(liveHeap() - before)
+		grown := float64(heap.Live() - before)
 		b.ReportMetric(grown/1e6, "MB")
 		if grown > 16e6 {
 			b.Errorf("the heap grew by %.0f bytes", grown)

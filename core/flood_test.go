@@ -21,6 +21,7 @@ import (
 
 	"github.com/seawall/seawall/core"
 	. "github.com/seawall/seawall/core/testdata/apptest" //nolint:revive // The harness is the tests' vocabulary.
+	"github.com/seawall/seawall/core/testdata/heap"
 	"github.com/seawall/seawall/nethttpmw"
 )
 
@@ -332,12 +333,12 @@ func TestClientsThatNeverReadHoldBoundedMemory(t *testing.T) {
 			}
 		})
 		a.Route("/small", everyones, Text(strings.Repeat("x", 20<<10)))
-		gone, before := make(chan struct{}), liveHeap()
+		gone, before := make(chan struct{}), heap.Live()
 		for i := range clients {
 			go a.Router().ServeHTTP(stalled{httptest.NewRecorder(), gone}, a.Request("GET", fmt.Sprint("/big/", i)))
 			time.Sleep(10 * time.Millisecond)
 		}
-		if held := liveHeap() - before; held > 2*maxMemory {
+		if held := heap.Live() - before; held > 2*maxMemory {
 			a.Errorf("%d clients hold %d MiB", clients, held>>20)
 		} else {
 			a.Logf("%d clients hold %d MiB", clients, held>>20)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -306,11 +305,3 @@ func shopPages(n int) iter.Seq[string] {
 
 // shopByHeader is an Origin.Client.
 func shopByHeader(r *http.Request) string { return r.Header.Get("X-Client") }
-
-func liveHeap() int64 {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return int64(m.HeapAlloc)
-}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	. "github.com/seawall/seawall/core/testdata/apptest" //nolint:revive // The harness is the tests' vocabulary.
+	"github.com/seawall/seawall/core/testdata/heap"
 )
 
 var megabyte = make([]byte, 1<<20)
@@ -27,14 +28,14 @@ func TestClientsThatNeverReadTheirHitsHoldBoundedMemory(t *testing.T) {
 					filler = a.WithRealRedis().Instance()
 					filler.Options.MaxMemory = -1
 				}
-				gone, before := make(chan struct{}), liveHeap()
+				gone, before := make(chan struct{}), heap.Live()
 				for i := range size(80, 200) {
 					filler.Fetch(fmt.Sprint("/big/", i))
 					synctest.Wait()
 					holding{gone: gone}.ask(a, fmt.Sprint("/big/", i))
 				}
 				time.Sleep(2 * time.Second) // a bubble keeps a stopped timer, and its request, until it is due
-				held := liveHeap() - before
+				held := heap.Live() - before
 				a.Logf("they hold %d MiB", held>>20)
 				if held > 2*maxMemory {
 					a.Errorf("want at most twice MaxMemory")

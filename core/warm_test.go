@@ -13,6 +13,7 @@ import (
 
 	"github.com/seawall/seawall/core"
 	. "github.com/seawall/seawall/core/testdata/apptest" //nolint:revive // The harness is the tests' vocabulary.
+	"github.com/seawall/seawall/core/testdata/heap"
 )
 
 // shopBrowser is the header of a signed-in visitor's page load.
@@ -424,14 +425,14 @@ func BenchmarkWarm(b *testing.B) {
 					if layer == "redis" {
 						s.withRedis().Options.MaxMemory = 64 << 20
 					}
-					in, before, start := s.join(), liveHeap(), time.Now()
+					in, before, start := s.join(), heap.Live(), time.Now()
 					// In real time Redis can miss a deadline, which the local-only metric shows.
 					report, err := in.Warm(b.Context(), shopPages(n), core.WarmOptions{Site: shopSite, Concurrency: 64})
 					if report.Warmed != n {
 						b.Fatalf("Warm: %v", err)
 					}
 					b.ReportMetric(float64(time.Since(start).Microseconds())/float64(n), "µs/URL")
-					b.ReportMetric(float64(liveHeap()-before)/1e6, "heap-MB")
+					b.ReportMetric(float64(heap.Live()-before)/1e6, "heap-MB")
 					b.ReportMetric(float64(report.PeakExpiries)/(float64(n)/360), "peak/even")
 					b.ReportMetric(float64(report.LocalOnly), "local-only")
 					if s.Redis != nil {

@@ -10,7 +10,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"reflect"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/seawall/seawall/core"
 	"github.com/seawall/seawall/core/accesslog"
+	"github.com/seawall/seawall/core/testdata/heap"
 )
 
 const prefix = `192.0.2.7 - - [10/Oct/2025:13:55:36 +0000] `
@@ -169,14 +169,14 @@ func TestFindsTheTopAmongEndlessURLsInBoundedMemory(t *testing.T) {
 	defer r.Close()
 	grown := make(chan int64, 1)
 	go func() {
-		before, padding := heap(), strings.Repeat("x", 200)
+		before, padding := heap.Live(), strings.Repeat("x", 200)
 		for i := range lines {
 			if i > 1000 && i%500 == 0 {
 				fmt.Fprintf(w, "/hot/%d\n", i/500%10)
 			}
 			fmt.Fprintf(w, "/once/%d/%s\n", i, padding)
 		}
-		grown <- heap() - before
+		grown <- heap.Live() - before
 		w.Close()
 	}()
 	got, err := accesslog.Read(r, accesslog.Options{Top: 10})
@@ -186,13 +186,6 @@ func TestFindsTheTopAmongEndlessURLsInBoundedMemory(t *testing.T) {
 	if n := <-grown; n > 16<<20 {
 		t.Errorf("the heap grew by %d bytes", n)
 	}
-}
-
-func heap() int64 {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return int64(m.HeapAlloc)
 }
 
 func FuzzRead(f *testing.F) {

@@ -6,12 +6,12 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"runtime"
 	"strconv"
 	"testing"
 	"time"
 
 	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/testdata/heap"
 )
 
 // Instances of different versions and machines exchange hashes.
@@ -55,7 +55,7 @@ func BenchmarkFilter(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			cache, _ := core.New(core.Options{Logger: slog.New(slog.DiscardHandler)})
 			defer cache.Close()
-			before, start := heap(), time.Now()
+			before, start := heap.Live(), time.Now()
 			f, err := New(cache, Options{Capacity: n, Load: func(context.Context) iter.Seq2[string, error] {
 				return func(yield func(string, error) bool) {
 					for i := range n {
@@ -68,7 +68,7 @@ func BenchmarkFilter(b *testing.B) {
 			if err != nil || f.Wait(b.Context()) != nil {
 				b.Fatal("not loaded: ", err)
 			}
-			took, size := time.Since(start), heap()-before
+			took, size := time.Since(start), float64(heap.Live()-before)
 
 			r := httptest.NewRequest(http.MethodGet, "/", nil)
 			const missing = 10_000_000
@@ -90,11 +90,4 @@ func BenchmarkFilter(b *testing.B) {
 			b.ReportMetric(100*float64(passed)/missing, "%passed")
 		})
 	}
-}
-
-func heap() float64 {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return float64(m.HeapAlloc)
 }

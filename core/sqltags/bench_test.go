@@ -4,27 +4,21 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/seawall/seawall/core/internal/notes"
 	. "github.com/seawall/seawall/core/testdata/apptest" //nolint:revive // The harness is the tests' vocabulary.
+	"github.com/seawall/seawall/core/testdata/heap"
 )
 
 func TestMemoryIsBoundedWhenNoTwoStatementsAreAlike(t *testing.T) {
-	heap := func() int64 {
-		var m runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&m)
-		return int64(m.HeapAlloc)
-	}
 	a := New(t)
-	db, before, padding := new(fake).open(a), heap(), strings.Repeat("x", 4000)
+	db, before, padding := new(fake).open(a), heap.Live(), strings.Repeat("x", 4000)
 	for i := range 10_000 {
 		exec(a, db, fmt.Sprintf("UPDATE t0 SET n = '%s' WHERE id = %d", padding, i))
 	}
-	if grown := heap() - before; grown > 20<<20 {
+	if grown := heap.Live() - before; grown > 20<<20 {
 		t.Errorf("40 MB of statements have left %d MiB", grown>>20)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"runtime"
 	"strconv"
 	"testing"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/seawall/seawall/core"
+	"github.com/seawall/seawall/core/testdata/heap"
 	"github.com/seawall/seawall/ginmw"
 )
 
@@ -130,14 +130,6 @@ func BenchmarkMiss(b *testing.B) {
 	}
 }
 
-func liveHeap() float64 {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return float64(m.HeapAlloc)
-}
-
 // BenchmarkManyPages stores pages of 100 bytes, and asks for them at random.
 func BenchmarkManyPages(b *testing.B) {
 	for _, pages := range []int{100_000, 1_200_000} {
@@ -149,16 +141,16 @@ func BenchmarkManyPages(b *testing.B) {
 					r.URL.Path = r.RequestURI
 					a.get(r)
 				}
-				before := liveHeap()
+				before := heap.Live()
 				for i := range pages {
 					get(i)
 				}
-				heap := liveHeap() - before
+				held := float64(heap.Live() - before)
 				for b.Loop() {
 					get(rand.N(pages))
 				}
 				a.wantHits(b, pages)
-				b.ReportMetric(heap/float64(pages), "heap-B/page")
+				b.ReportMetric(held/float64(pages), "heap-B/page")
 			})
 		}
 	}
