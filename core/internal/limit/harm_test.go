@@ -193,6 +193,20 @@ func TestNoHarmToABusyRouteFromCold(t *testing.T) {
 	})
 }
 
+// The route's first answers lag, and its queue must hold all that arrives in a trial.
+func TestNoHarmToThousandsOfSlowMissesASecond(t *testing.T) {
+	for _, tt := range []struct {
+		mean      time.Duration
+		perSecond float64
+	}{{400 * ms, 2500}, {1500 * ms, 2500}, {400 * ms, 6000}}[:pick(2, 3)] {
+		t.Run(fmt.Sprintf("%v at %v a second", tt.mean, tt.perSecond), func(t *testing.T) {
+			harmless(t, 1, 0, func(s *sim) []*flow {
+				return []*flow{s.send(&flow{route: "reports", class: Unknown, handler: s.sleeps(tt.mean, 0.5)}, tt.perSecond, 0, 8*second)}
+			})
+		})
+	}
+}
+
 // With these seeds the route fails its audit, and the calls after the cut happen
 // to be faster than those before it, by three to four and a half standard errors.
 func TestNoHarmFromALuckyTrialOfANewRoute(t *testing.T) {

@@ -4,8 +4,8 @@ import "container/list"
 
 const (
 	// maxQueue bounds the requests that wait for one route. It holds what
-	// arrives at a few thousand a second while a probe runs its course.
-	maxQueue = 8192
+	// arrives at 6,000 a second while a trial runs its course.
+	maxQueue = 1 << 15
 
 	// backgroundTurn is how often background work goes ahead of clients that
 	// wait: one turn in this many.
