@@ -156,6 +156,18 @@ func TestStuckRouteDoesNotHoldUpTheOthers(t *testing.T) {
 	})
 }
 
+func TestBurstOnANewRouteIsNotShedForAShortMaxWait(t *testing.T) {
+	for _, wait := range []time.Duration{-1, Work / 2} {
+		t.Run(wait.String(), func(t *testing.T) {
+			Each(t, func(a *App) {
+				a.Options.Origin.MaxWait = wait
+				a.Route("/p/{id}", everyones, Slow(Text("page")))
+				a.Equal("answers", Tally(a.Together(100, "/p/#")), Counts{"200 page": 100})
+			})
+		})
+	}
+}
+
 func TestPageThatFetchesFromItsOwnServerIsAnswered(t *testing.T) {
 	Each(t, func(a *App) {
 		a.Direct = true

@@ -108,6 +108,15 @@ func New(c clock.Clock, burst int) *Limiter {
 	return l
 }
 
+// Burst returns the least burst for requests that wait no longer than maxWait. A
+// slow start would refuse those that can't wait for its limit to double.
+func Burst(maxWait time.Duration) int {
+	if maxWait < 4*doubling {
+		return fullBurst
+	}
+	return firstBurst
+}
+
 // Route returns the route of the given name. Once there are too many, all new
 // names share one route.
 func (l *Limiter) Route(name string) *Route {
