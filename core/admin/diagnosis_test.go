@@ -322,6 +322,16 @@ func TestOriginThatIsOnlySlowIsNotBlamedOnTheRoute(t *testing.T) {
 	}
 }
 
+// Requests that can't wait for the end of a trial are shed, though the user has set no limit.
+func TestSheddingIsNotBlamedOnLimitsThatAreNotSet(t *testing.T) {
+	runDrill(t, core.Options{Origin: core.Origin{MaxWait: time.Second}}, hourly, func(d *drill) {
+		d.send(200, fresh("/a/"))
+		d.expect(20)
+		d.latency.Store(int64(500 * time.Millisecond))
+		d.wantText(d.expect(15, "capacity a!")["capacity a!"].Advice, "Origin.MaxWait")
+	})
+}
+
 func TestUncacheableRouteIsDiagnosed(t *testing.T) {
 	runDrill(t, core.Options{}, core.Policy{TTL: time.Hour}, func(d *drill) {
 		d.send(20, only("/a/1"))

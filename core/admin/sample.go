@@ -39,6 +39,7 @@ func (i interval) over(bound time.Duration, before, after core.Histogram) float6
 func (i interval) tick(before, after *core.Stats) (t diagnose.Tick, total diagnose.Counts) {
 	t = diagnose.Tick{
 		Evictions:   i.of(before.Memory.Evictions, after.Memory.Evictions),
+		Capped:      after.Gate.MaxConcurrent > 0 || after.Gate.Rate > 0,
 		Share:       after.Fleet.Share,
 		Switched:    before.Fleet.Share < 1 || after.Fleet.Share < 1,
 		Redis:       after.Redis.Configured,

@@ -9,6 +9,7 @@ import (
 type Tick struct {
 	Routes    map[string]Counts // those that had anything to count
 	Evictions float64           // from memory
+	Capped    bool              // Origin.MaxConcurrent or Origin.Rate is set
 
 	Serving  time.Duration // since the instance's first client request
 	Share    float64       // of clients whose misses may reach the origin, at the end
