@@ -56,9 +56,8 @@ type Origin struct {
 
 // New returns an Origin whose switch is fully open.
 func New(cfg Config) *Origin {
-	burst := max(cfg.MaxConcurrent, limit.Burst(cfg.MaxWait))
 	o := &Origin{
-		Config: cfg, limits: limit.New(cfg.Clock, burst), budgets: gate.NewQuota(), pages: recent.New(cfg.KnownPages),
+		Config: cfg, limits: limit.New(cfg.Clock, cfg.MaxConcurrent, cfg.MaxWait), budgets: gate.NewQuota(), pages: recent.New(cfg.KnownPages),
 		fills: gate.New(cfg.MaxConcurrent, cfg.Rate), bypasses: gate.New(cfg.MaxBypass, 0),
 	}
 	o.Switch.init(cfg.Fleet, cfg.Logger)

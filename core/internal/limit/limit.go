@@ -102,19 +102,16 @@ type Limiter struct {
 // and runs a timer only while requests wait.
 //
 // Until a route shows signs of overload, it lets at least burst calls start at once.
-func New(c clock.Clock, burst int) *Limiter {
-	l := &Limiter{clock: c, wall: c.Wall, burst: float64(max(burst, firstBurst)), routes: make(map[string]*Route)}
+// maxWait is how long clients' requests wait for their turn.
+func New(c clock.Clock, burst int, maxWait time.Duration) *Limiter {
+	least := firstBurst
+	if maxWait < 4*doubling {
+		// A slow start would refuse those that can't wait for its limit to double.
+		least = fullBurst
+	}
+	l := &Limiter{clock: c, wall: c.Wall, burst: float64(max(burst, least)), routes: make(map[string]*Route)}
 	l.overflow = newRoute(l)
 	return l
-}
-
-// Burst returns the least burst for requests that wait no longer than maxWait. A
-// slow start would refuse those that can't wait for its limit to double.
-func Burst(maxWait time.Duration) int {
-	if maxWait < 4*doubling {
-		return fullBurst
-	}
-	return firstBurst
 }
 
 // Route returns the route of the given name. Once there are too many, all new

@@ -16,7 +16,7 @@ var patient = Request{Class: Unknown, MaxWait: defaultWait}
 
 // fullRoute returns an open route whose slots are all taken, and their tickets.
 func fullRoute(t *testing.T) (*Route, []*Ticket) {
-	r := New(clock.New(), 0).Route("products")
+	r := New(clock.New(), 0, defaultWait).Route("products")
 	tickets := make([]*Ticket, firstBurst)
 	for i := range tickets {
 		tickets[i] = acquire(t, r, patient)
@@ -74,7 +74,7 @@ func TestAcquireAtAFullRoute(t *testing.T) {
 func TestOpenRouteLetsItsBurstThrough(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for burst, want := range map[int]int{-1: firstBurst, 10: firstBurst, 300: 300} {
-			if got := admittedAtOnce(t, New(clock.New(), burst).Route("r")); got != want {
+			if got := admittedAtOnce(t, New(clock.New(), burst, defaultWait).Route("r")); got != want {
 				t.Errorf("with a burst of %d, %d calls at once, want %d", burst, got, want)
 			}
 		}
@@ -84,7 +84,7 @@ func TestOpenRouteLetsItsBurstThrough(t *testing.T) {
 func TestBurstGrowsWithEachAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for answers, want := range map[int]int{10: firstBurst + 10, 200: fullBurst} {
-			r := New(clock.New(), 0).Route("r")
+			r := New(clock.New(), 0, defaultWait).Route("r")
 			for range answers {
 				acquire(t, r, patient).Done(OK)
 			}
@@ -108,7 +108,7 @@ func admittedAtOnce(t *testing.T, r *Route) (n int) {
 func TestPausedTicketCountsOnlyInAnOverload(t *testing.T) {
 	for s, want := range map[state]int{open: 0, limited: 1} {
 		synctest.Test(t, func(t *testing.T) {
-			r := New(clock.New(), 0).Route("r")
+			r := New(clock.New(), 0, defaultWait).Route("r")
 			ticket, _ := r.Acquire(t.Context(), patient)
 			c := &r.gate.control
 			c.state = s
@@ -147,7 +147,7 @@ func TestOnlyTimeInTheOriginIsEvidence(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				l, healthy := New(clock.New(), 0), true
+				l, healthy := New(clock.New(), 0, defaultWait), true
 				var wg sync.WaitGroup
 				for i := range 300 {
 					if ticket, err := l.Route("r").Acquire(t.Context(), Request{Class: Exempt}); err == nil && i < 150 {
@@ -170,7 +170,7 @@ func TestOnlyTimeInTheOriginIsEvidence(t *testing.T) {
 // This is the simulations' scan in small, with goroutines and the public API.
 func TestScanThroughThePublicAPI(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, connections := New(clock.New(), 0), make(chan struct{}, 2)
+		l, connections := New(clock.New(), 0, defaultWait), make(chan struct{}, 2)
 		mount := l.Route("/")
 		var wg sync.WaitGroup
 		send := func(every, length time.Duration) {
@@ -210,7 +210,7 @@ func TestScanThroughThePublicAPI(t *testing.T) {
 }
 
 func TestConcurrentCallersLeaveNothingBehind(t *testing.T) {
-	r := New(clock.New(), 0).Route("r")
+	r := New(clock.New(), 0, defaultWait).Route("r")
 	var wg sync.WaitGroup
 	for i := range 3 * fullBurst {
 		wg.Go(func() {
@@ -237,7 +237,7 @@ func TestConcurrentCallersLeaveNothingBehind(t *testing.T) {
 }
 
 func TestRoutesAreBounded(t *testing.T) {
-	l := New(clock.New(), 0)
+	l := New(clock.New(), 0, defaultWait)
 	first, distinct := l.Route("0"), make(map[*Route]bool)
 	for i := range 2 * maxRoutes {
 		distinct[l.Route(strconv.Itoa(i))] = true
@@ -248,7 +248,7 @@ func TestRoutesAreBounded(t *testing.T) {
 }
 
 func BenchmarkAcquireAndDone(b *testing.B) {
-	r, ctx := New(clock.New(), 0).Route("r"), b.Context()
+	r, ctx := New(clock.New(), 0, defaultWait).Route("r"), b.Context()
 	b.ReportAllocs()
 	for b.Loop() {
 		t, err := r.Acquire(ctx, patient)

@@ -28,7 +28,7 @@ func TestShapeOf(t *testing.T) {
 }
 
 func TestShapesAreBoundedAndIdleOnesMakeRoom(t *testing.T) {
-	r := New(clock.New(), 0).Route("/")
+	r := New(clock.New(), 0, defaultWait).Route("/")
 	path := func(i int) string { return "/" + string(rune(0x100+i)) }
 	twice := func(now clock.Time, path string) *Route {
 		r.shape(now, path)

@@ -60,7 +60,7 @@ func newSim(seed uint64, instances, connections int, d discipline) *sim {
 	s.pools = []*pool{{sim: s, size: connections, discipline: d}}
 	epoch := time.Unix(1_800_000_000, s.rand.Int64N(int64(time.Minute)))
 	for range instances {
-		l := New(clock.New(), 0)
+		l := New(clock.New(), 0, defaultWait)
 		start := epoch.Add(time.Duration(s.rand.Int64N(int64(clockSkew))))
 		l.wall = func(t clock.Time) time.Time { return start.Add(time.Duration(t)) }
 		s.instances = append(s.instances, l)
