@@ -74,8 +74,9 @@ func capacity(s span, route string, besieged bool) *Finding {
 	case c.Shed >= enough && c.Missing+c.Errors <= c.Calls/2 && !besieged && c.HeldBack < lasting:
 		f.Title = "Too little capacity: more misses than the origin's limits let in"
 		f.Evidence = []string{fmt.Sprintf("The origin answers %s, in %s on average.", perSecond(now, c.Calls), mean(c))}
-		f.Advice = "Raise Origin.MaxConcurrent or Origin.Rate if the origin has room. Otherwise warm the URLs before opening, and open with a ramp."
-		if !now.now().Capped {
+		if now.now().Capped {
+			f.Advice = "Raise Origin.MaxConcurrent or Origin.Rate if the origin has room. Otherwise warm the URLs before opening, and open with a ramp."
+		} else {
 			f.Advice = "A route holds its misses for up to 5 s, to spread out a burst or to find out why its calls are slower. " +
 				"Look at the origin's latency, and raise Origin.MaxWait if it is shorter than that, or Origin.MaxBypass if it is set."
 		}
